@@ -1,0 +1,129 @@
+//! `subtap doctor`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Verdict;
+use super::options::{NodeOptions, ServerOptions};
+use super::output::{Destination, PlainFormat};
+use crate::error::Result;
+use crate::report::{Progress, Table};
+use crate::runner::{Servers, default_jobs};
+use crate::server;
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// The form of the findings
+    #[arg(long, ignore_case = true, default_value = "pretty")]
+    format: PlainFormat,
+    /// Write the findings to this file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    servers: ServerOptions,
+    #[command(flatten)]
+    nodes: NodeOptions,
+}
+
+#[derive(Default, Serialize)]
+struct Findings {
+    servers: Vec<Found>,
+    unusable: Vec<String>,
+    run: Option<Run>,
+    /// What would stop a run.
+    problem: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Found {
+    version: String,
+    bin: String,
+    features: Vec<String>,
+    selected: bool,
+}
+
+#[derive(Serialize)]
+struct Run {
+    work_dir: String,
+    free_mb: u64,
+    template_cache: String,
+    run_as: Option<String>,
+    jobs: usize,
+}
+
+pub(super) fn run(args: Args) -> Result<Verdict> {
+    let destination = Destination::check(args.output)?;
+    let selected = args.servers.find();
+    let mut findings = Findings::default();
+    let chosen = selected.iter().flat_map(|servers| [&servers.subscriber, &servers.publisher]);
+    let others = server::find_all().into_iter().map(|server| (server.map(Arc::new), false));
+    for (server, selected) in chosen.map(|server| (Ok(server.clone()), true)).chain(others) {
+        match server {
+            Err(error) => findings.unusable.push(error.message().to_owned()),
+            Ok(server) => {
+                let (version, bin) = (server.version.to_string(), server.bin.display().to_string());
+                if findings.servers.iter().all(|found| found.bin != bin) {
+                    findings.servers.push(Found {
+                        version,
+                        bin,
+                        features: server.feature_names(),
+                        selected,
+                    });
+                }
+            }
+        }
+    }
+
+    let trial_start = selected.and_then(|servers| try_start(&args.nodes, &servers));
+    let verdict = match trial_start {
+        Ok(run) => {
+            findings.run = Some(run);
+            Ok(Verdict::Passed)
+        }
+        Err(error) => {
+            findings.problem = Some(error.to_string());
+            Err(error)
+        }
+    };
+    destination.write(&match args.format {
+        PlainFormat::Json => serde_json::to_string_pretty(&findings)? + "\n",
+        PlainFormat::Pretty => findings.pretty(),
+    })?;
+    verdict
+}
+
+fn try_start(nodes: &NodeOptions, servers: &Servers) -> Result<Run> {
+    let runner = nodes.runner(false, &Progress::new())?;
+    runner.preflight(servers)?;
+    let site = &runner.site;
+    Ok(Run {
+        work_dir: site.options.work_dir.display().to_string(),
+        free_mb: site.free_bytes()? >> 20,
+        template_cache: site.templates.root().display().to_string(),
+        run_as: site.account.borrowed_name().map(str::to_owned),
+        jobs: default_jobs(site),
+    })
+}
+
+impl Findings {
+    fn pretty(&self) -> String {
+        let mut table = Table::new(["server", "bin directory", "features"]);
+        for Found { version, bin, features, selected } in &self.servers {
+            let version = if *selected { format!("{version} (selected)") } else { version.clone() };
+            table.push([version, bin.clone(), features.join(" ")]);
+        }
+        let mut text = if self.servers.is_empty() { String::new() } else { table.text() };
+        text.extend(self.unusable.iter().map(|cause| format!("{cause}\n")));
+        if let Some(Run { work_dir, free_mb, template_cache, run_as, jobs }) = &self.run {
+            let user = run_as.as_deref().unwrap_or("you");
+            text += &format!(
+                "\nwork directory:  {work_dir} ({free_mb} MB free)\ntemplate cache:  {template_cache}\n\
+                 servers run as:  {user}\ntrials at once:  {jobs}\n\n\
+                 Two nodes started and stopped: nothing would stop a run.\n"
+            );
+        }
+        text
+    }
+}

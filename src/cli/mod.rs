@@ -1,0 +1,114 @@
+//! The front ends: one file a command, and the one for `cargo test`.
+
+mod doctor;
+mod libtest;
+mod list;
+mod options;
+mod output;
+mod run;
+mod selection;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+pub use libtest::test_main;
+
+use crate::error::{Error, Kind, Result};
+use crate::runner::Suite;
+
+/// PostgreSQL's logical replication tests, on real servers, under async and sync commit.
+#[derive(Parser)]
+#[command(version, args_conflicts_with_subcommands = true, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    run: run::Args,
+}
+
+const AFTER_HELP: &str = "Exit status: 0 all passed, 1 a trial failed, 2 bad usage or set-up, \
+    128 + the signal when interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the trials, and show a table of both modes (the default command)
+    Run(run::Args),
+    /// Show the cases, the behaviours they prove, and what this server would skip
+    List(list::Args),
+    /// Show the servers found, their features, and what would stop a run
+    Doctor(doctor::Args),
+    /// Print a completion script for a shell
+    Completions {
+        /// The shell to complete in
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Whether everything that a command checked held.
+enum Verdict {
+    Passed,
+    Failed,
+}
+
+impl Verdict {
+    fn passed_if(passed: bool) -> Self {
+        if passed { Self::Passed } else { Self::Failed }
+    }
+}
+
+/// The `main` of a program that has all of subtap's commands, for these suites.
+pub fn cli_main(suites: Vec<Suite>) -> ExitCode {
+    match dispatch(suites.leak()) {
+        Ok(Verdict::Passed) => ExitCode::SUCCESS,
+        Ok(Verdict::Failed) => ExitCode::FAILURE,
+        Err(error) => ExitCode::from(explain(&error)),
+    }
+}
+
+fn dispatch(suites: &'static [Suite]) -> Result<Verdict> {
+    let mut definition = Cli::command();
+    let matches = definition.get_matches_mut();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match cli.command {
+        Some(Command::Run(args)) => run::run(suites, args),
+        Some(Command::List(args)) => list::run(suites, args),
+        Some(Command::Doctor(args)) => doctor::run(args),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut definition, program_name(), &mut script);
+            output::print(&String::from_utf8_lossy(&script)).map(|()| Verdict::Passed)
+        }
+        None => {
+            // After an option, a command's name would be taken for a filter.
+            let mut filters = matches.get_raw("filters").into_iter().flatten();
+            if let Some(word) = filters.find(|word| definition.find_subcommand(word).is_some()) {
+                let (program, word) = (program_name(), word.display());
+                let remedy = format!(
+                    "write `{program} {word} OPTIONS`, or `{program} run {word}` for the filter"
+                );
+                return Err(Error::setup(format!("the command {word} must come first"), remedy));
+            }
+            run::run(suites, cli.run)
+        }
+    }
+}
+
+fn program_name() -> String {
+    let path = std::path::PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    path.file_name().map_or("subtap".into(), |name| name.to_string_lossy().into_owned())
+}
+
+/// Prints the error that ended the run, and returns the exit status for it.
+fn explain(error: &Error) -> u8 {
+    match error.kind() {
+        Kind::Interrupted(signal) => {
+            output::note("interrupted");
+            u8::try_from(128 + signal).unwrap_or(u8::MAX)
+        }
+        _ => {
+            output::note(&format!("error: {error}"));
+            2
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! The options that choose servers and set up nodes, and the variables that stand in for them.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use clap::ValueEnum;
+
+use super::output::note;
+use crate::error::{Error, Result};
+use crate::interrupt;
+use crate::modes::{Fsync, WaitTarget};
+use crate::node::{Options, Setting, Site};
+use crate::report::Progress;
+use crate::runner::{Frontend, Runner, Servers};
+use crate::server::{self, Wanted};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(180);
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Servers")]
+pub(super) struct ServerOptions {
+    /// The server: a prefix, bin directory, pg_config, build tree or installed major
+    /// [env: SUBTAP_PG, PG_CONFIG] [default: the one on PATH, else the newest]
+    #[arg(long, value_name = "PATH|MAJOR", value_hint = clap::ValueHint::AnyPath)]
+    pg: Option<OsString>,
+    /// Another server for the publishing side [env: SUBTAP_PUBLISHER_PG]
+    #[arg(long, value_name = "PATH|MAJOR", value_hint = clap::ValueHint::AnyPath)]
+    publisher_pg: Option<OsString>,
+}
+
+impl ServerOptions {
+    fn wanted(&self) -> [Option<OsString>; 2] {
+        let pg =
+            self.pg.clone().or_else(|| variable("SUBTAP_PG")).or_else(|| variable("PG_CONFIG"));
+        [pg, self.publisher_pg.clone().or_else(|| variable("SUBTAP_PUBLISHER_PG"))]
+    }
+
+    pub(super) fn is_given(&self) -> bool {
+        self.wanted().iter().any(Option::is_some)
+    }
+
+    pub(super) fn find(&self) -> Result<Servers> {
+        self.find_instead(self.wanted()[0].as_ref())
+    }
+
+    /// The servers that there would be if `--pg` had this value.
+    pub(super) fn find_instead(&self, pg: Option<&OsString>) -> Result<Servers> {
+        let find = |value: Option<&OsString>| {
+            server::find(value.map(|value| Wanted::from(value.as_os_str())).as_ref()).map(Arc::new)
+        };
+        let subscriber = find(pg)?;
+        let publisher =
+            self.wanted()[1].as_ref().map_or(Ok(subscriber.clone()), |value| find(Some(value)))?;
+        Ok(Servers { publisher, subscriber })
+    }
+}
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Nodes")]
+pub(super) struct NodeOptions {
+    /// What a catch-up waits for [env: SUBTAP_WAIT] [default: replay]
+    #[arg(long, ignore_case = true)]
+    wait: Option<WaitTarget>,
+    /// The servers' fsync setting [env: SUBTAP_FSYNC] [default: off]
+    #[arg(long, ignore_case = true)]
+    fsync: Option<Fsync>,
+    /// The limit for one wait or statement [env: PG_TEST_TIMEOUT_DEFAULT] [default: 180]
+    #[arg(long, value_name = "SECONDS", value_parser = duration)]
+    timeout: Option<Duration>,
+    /// Keep the logs and data of passed trials too [env: PG_TEST_NOCLEAN]
+    #[arg(long)]
+    keep: bool,
+    /// A setting for every node [env: TEMP_CONFIG names a file of them]
+    #[arg(long, value_name = "NAME=VALUE")]
+    set: Vec<Setting>,
+    /// Where nodes live [env: SUBTAP_WORK_DIR] [default: the temporary directory]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    work_dir: Option<PathBuf>,
+    /// Who runs the servers when subtap is root [env: SUBTAP_RUN_AS] [default: postgres, else nobody]
+    #[arg(long, value_name = "USER", value_hint = clap::ValueHint::Username)]
+    run_as: Option<String>,
+}
+
+impl NodeOptions {
+    /// A runner for a command, whose reruns repeat these options.
+    pub(super) fn runner(&self, include_ignored: bool, progress: &Progress) -> Result<Runner> {
+        self.runner_with(Fsync::Off, include_ignored, progress)
+    }
+
+    pub(super) fn runner_with(
+        &self,
+        default_fsync: Fsync,
+        include_ignored: bool,
+        progress: &Progress,
+    ) -> Result<Runner> {
+        let options = self.resolve(default_fsync)?;
+        interrupt::listen()?;
+        let progress = progress.clone();
+        Ok(Runner {
+            site: Arc::new(Site::open(options)?),
+            include_ignored,
+            frontend: Frontend::Command {
+                program: super::program_name(),
+                options: self.as_words(),
+            },
+            notify: Arc::new(move |line| progress.say(line)),
+        })
+    }
+
+    fn resolve(&self, default_fsync: Fsync) -> Result<Options> {
+        let mut settings = match variable("TEMP_CONFIG") {
+            Some(path) => Setting::read_file(path.as_ref())?,
+            None => Vec::new(),
+        };
+        // Upstream's harness overrides these too, and build farms' files commonly have some.
+        settings.retain(|setting| {
+            let check = setting.check_for_all_nodes();
+            check
+                .map_err(|_| {
+                    note(&format!("note: subtap overrides {} of TEMP_CONFIG", setting.name))
+                })
+                .is_ok()
+        });
+        settings.extend(self.set.iter().cloned());
+
+        // Results are labelled with this one, so it must have a single source.
+        let fsync_setting = settings.extract_if(.., |setting| setting.name == "fsync").last();
+        let fsync_setting =
+            fsync_setting.map(|setting| match setting.value.to_lowercase().as_str() {
+                "on" | "true" | "yes" | "1" => Ok(Fsync::On),
+                "off" | "false" | "no" | "0" => Ok(Fsync::Off),
+                _ => Err(Error::setup(format!("{setting} is not valid"), "write on or off")),
+            });
+        let fsync = or_variable(self.fsync, "SUBTAP_FSYNC", choice)?.or(fsync_setting.transpose()?);
+
+        let timeout = or_variable(self.timeout, "PG_TEST_TIMEOUT_DEFAULT", duration)?
+            .unwrap_or(DEFAULT_TIMEOUT);
+        let words = |text: &str| shlex::split(text).ok_or_else(|| "close its quotes".to_owned());
+        let work_dir =
+            self.work_dir.clone().or_else(|| variable("SUBTAP_WORK_DIR").map(PathBuf::from));
+        Ok(Options {
+            wait: or_variable(self.wait, "SUBTAP_WAIT", choice)?.unwrap_or(WaitTarget::Replay),
+            fsync: fsync.unwrap_or(default_fsync),
+            timeout,
+            control_timeout: or_variable(None, "PGCTLTIMEOUT", duration)?
+                .unwrap_or(timeout.max(Duration::from_secs(60))),
+            settings,
+            initdb_options: or_variable(None, "PG_TEST_INITDB_EXTRA_OPTS", words)?
+                .unwrap_or_default(),
+            // As upstream, any value counts, even an empty one.
+            keep_passed: self.keep || std::env::var_os("PG_TEST_NOCLEAN").is_some(),
+            work_dir: work_dir
+                .unwrap_or_else(|| variable("TMPDIR").map_or("/tmp".into(), PathBuf::from)),
+            run_as: or_variable(self.run_as.clone(), "SUBTAP_RUN_AS", |name| Ok(name.to_owned()))?,
+        })
+    }
+
+    fn as_words(&self) -> Vec<String> {
+        let given = [
+            ("--wait", self.wait.map(|wait| wait.to_string())),
+            ("--fsync", self.fsync.map(|fsync| fsync.to_string())),
+            ("--timeout", self.timeout.map(|timeout| timeout.as_secs_f64().to_string())),
+            ("--work-dir", self.work_dir.as_ref().map(|path| path.display().to_string())),
+            ("--run-as", self.run_as.clone()),
+        ];
+        let settings = self.set.iter().map(|setting| ("--set", Some(setting.to_string())));
+        let given = given.into_iter().chain(settings);
+        given.filter_map(|(name, value)| Some([name.to_owned(), value?])).flatten().collect()
+    }
+}
+
+/// An empty variable counts as unset, since CI templates produce those.
+fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+pub(super) fn or_variable<T>(
+    option: Option<T>,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>> {
+    let Some(value) = variable(name).filter(|_| option.is_none()) else { return Ok(option) };
+    let value = value.to_string_lossy();
+    let invalid = |remedy| Error::setup(format!("{name}={value:?} is not valid"), remedy);
+    parse(value.trim()).map(Some).map_err(invalid)
+}
+
+pub(super) fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
+    T::from_str(text, true).map_err(|_| {
+        let values = T::value_variants().iter().filter_map(T::to_possible_value);
+        let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
+        format!("write one of: {}", names.join(", "))
+    })
+}
+
+/// Seconds, or a number with a unit, such as `10m`.
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST_SECONDS: f64 = 30.0 * 86_400.0;
+    let text = text.trim().to_lowercase();
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = match &text[number.len()..] {
+        "ms" => 0.001,
+        "" | "s" | "sec" => 1.0,
+        "m" | "min" => 60.0,
+        "h" => 3600.0,
+        _ => f64::NAN,
+    };
+    let seconds = number.trim().parse::<f64>().map(|number| number * unit).ok();
+    let seconds = seconds.filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST_SECONDS);
+    let remedy = "write a time above zero and up to 30 days, such as 90, 90s, 10m or 2h";
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| remedy.into())
+}

@@ -1,0 +1,64 @@
+//! The options that choose trials.
+
+use clap::ValueEnum;
+
+use super::options::or_variable;
+use crate::error::Result;
+use crate::modes::CommitMode;
+use crate::runner::{Filter, Suite, Trial, select};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Modes {
+    Both,
+    Async,
+    Sync,
+}
+
+#[derive(clap::Args, Default)]
+pub(super) struct ModeOption {
+    /// The commit modes to run [env: SUBTAP_MODE] [default: both]
+    #[arg(long, ignore_case = true)]
+    mode: Option<Modes>,
+}
+
+impl ModeOption {
+    pub(super) fn modes(&self) -> Result<&'static [CommitMode]> {
+        Ok(match or_variable(self.mode, "SUBTAP_MODE", super::options::choice)? {
+            None | Some(Modes::Both) => &CommitMode::BOTH,
+            Some(Modes::Async) => &[CommitMode::Async],
+            Some(Modes::Sync) => &[CommitMode::Sync],
+        })
+    }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Selection {
+    /// Take the trials that match any of these: part of a name, a suite's number, an upstream
+    /// file, a behaviour, ::sync or ::async
+    #[arg(value_name = "FILTER", value_parser = filter)]
+    filters: Vec<Filter>,
+    /// Leave out the trials that match this
+    #[arg(long, value_name = "FILTER", value_parser = filter)]
+    skip: Vec<Filter>,
+    #[command(flatten)]
+    pub(super) mode: ModeOption,
+    /// Also take cases for bugs that this minor release still has
+    #[arg(long)]
+    pub(super) include_ignored: bool,
+}
+
+fn filter(text: &str) -> Result<Filter, std::convert::Infallible> {
+    Ok(text.into())
+}
+
+impl Selection {
+    pub(super) fn trials(&self, suites: &'static [Suite]) -> Result<Vec<Trial>> {
+        select(Trial::all(suites, self.mode.modes()?)?, &self.filters, &self.skip)
+    }
+}
+
+/// The value of `-j`.
+pub(super) fn job_count(text: &str) -> Result<usize, String> {
+    let count = text.trim().parse().ok().filter(|count| (1..=256).contains(count));
+    count.ok_or_else(|| "give the number of trials to run at once, from 1 to 256".into())
+}

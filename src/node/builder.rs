@@ -1,0 +1,175 @@
+//! Describing a node, and making it.
+
+use std::fmt::Display;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::cluster::Cluster;
+use super::{Node, Phase, Sandbox, Setting};
+use crate::error::{Error, Result, located};
+use crate::server::{Installation, Template, Version};
+use crate::sql::literal;
+
+/// Users' settings may override these.
+const DEFAULTS: &[(&str, &str)] = &[
+    ("timezone", "GMT"),
+    ("log_timezone", "GMT"),
+    ("log_statement", "all"),
+    ("log_replication_commands", "on"),
+    // Small, so that a start is quick and many nodes fit in little memory.
+    ("shared_buffers", "8MB"),
+    ("max_connections", "30"),
+    ("max_worker_processes", "12"),
+    ("max_logical_replication_workers", "10"),
+    ("max_replication_slots", "16"),
+    ("max_wal_senders", "16"),
+    // It would only ever run on a slow machine, and then add transactions that no case expects.
+    ("autovacuum", "off"),
+    // The pause before a worker starts again. It is the same in both commit modes.
+    ("wal_retrieve_retry_interval", "20ms"),
+];
+
+/// Where a node's data directory comes from.
+pub(crate) enum Origin {
+    Initdb { publishes: bool },
+    BackupOf(Node),
+}
+
+/// A node that is not started yet. Get one from the [`Context`](crate::Context).
+#[must_use = "a node exists only once it is started"]
+pub struct NodeBuilder {
+    sandbox: Rc<Sandbox>,
+    server: Arc<Installation>,
+    name: String,
+    origin: Origin,
+    settings: Vec<Setting>,
+    initdb_options: Vec<String>,
+}
+
+impl NodeBuilder {
+    pub(crate) fn new(
+        sandbox: &Rc<Sandbox>,
+        server: &Arc<Installation>,
+        name: &str,
+        origin: Origin,
+    ) -> Self {
+        let (sandbox, server, name) = (sandbox.clone(), server.clone(), name.to_owned());
+        Self { sandbox, server, name, origin, settings: Vec::new(), initdb_options: Vec::new() }
+    }
+
+    /// The version that the node will run.
+    pub fn version(&self) -> Version {
+        self.server.version
+    }
+
+    /// Lets a subscriber publish too, as the middle of a chain does.
+    pub fn publishing(mut self) -> Self {
+        if let Origin::Initdb { publishes } = &mut self.origin {
+            *publishes = true;
+        }
+        self
+    }
+
+    /// Gives the server a setting, which wins over subtap's defaults and the user's.
+    pub fn set(mut self, name: &str, value: impl Display) -> Self {
+        self.settings.push(Setting::new(name, value));
+        self
+    }
+
+    /// Like [`set`](Self::set), for each pair.
+    pub fn set_each(self, settings: &[(&str, &str)]) -> Self {
+        settings.iter().fold(self, |builder, (name, value)| builder.set(name, value))
+    }
+
+    /// Adds an argument to `initdb`. The defaults are UTF8 and the C locale; each other set of
+    /// arguments costs one `initdb`, once.
+    pub fn initdb_option(mut self, option: &str) -> Self {
+        self.initdb_options.push(option.to_owned());
+        self
+    }
+
+    /// Makes the node, starts it and connects to it.
+    #[track_caller]
+    pub fn start(self) -> impl Future<Output = Result<Node>> {
+        located(async move {
+            let sandbox = &self.sandbox;
+            let _phase = sandbox.clock.enter(Phase::Setup);
+            let name = &self.name;
+            let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '_';
+            crate::ensure!(
+                !name.is_empty() && name.chars().all(is_plain),
+                "a node's name has only small letters, digits and underscores, unlike {name:?}"
+            );
+            let is_taken = sandbox.nodes().iter().any(|node| node.name() == name);
+            crate::ensure!(!is_taken, "there already is a node named {name}");
+
+            let template = self.template()?;
+            let cluster = Cluster::new(sandbox, name, &self.server, template, self.all_settings());
+            sandbox.site.account.create_file(&cluster.log)?;
+            if let Some(template) = &cluster.template {
+                sandbox.site.provide_data(template, &cluster.data)?;
+            }
+            let node = Node::new(cluster);
+            sandbox.nodes.borrow_mut().push(node.clone());
+            if let Origin::BackupOf(primary) = &self.origin {
+                take_backup(primary, node.cluster()).await?;
+            }
+            node.start().await?;
+            Ok(node)
+        })
+    }
+
+    fn template(&self) -> Result<Option<Arc<Template>>> {
+        if matches!(self.origin, Origin::BackupOf(_)) {
+            crate::ensure!(self.initdb_options.is_empty(), "a standby takes no initdb options");
+            return Ok(None);
+        }
+        let site = &self.sandbox.site;
+        let mut options = vec!["--locale=C".to_owned(), "--encoding=UTF8".to_owned()];
+        if self.version().can_choose_wal_segment_size() {
+            options.push("--wal-segsize=1".to_owned());
+        }
+        // The last of a repeated option wins, and a case knows best what it needs.
+        options.extend(site.options.initdb_options.iter().chain(&self.initdb_options).cloned());
+        let _phase = self.sandbox.clock.enter(Phase::Template);
+        site.templates.get(&self.server, &options).map(Some)
+    }
+
+    fn all_settings(&self) -> Vec<Setting> {
+        let mut all = Vec::new();
+        match &self.origin {
+            // A standby needs at least its primary's limits.
+            Origin::BackupOf(primary) => all.clone_from(&primary.cluster().settings.borrow()),
+            Origin::Initdb { publishes } => {
+                let options = &self.sandbox.site.options;
+                all.extend(DEFAULTS.iter().map(|(name, value)| Setting::new(name, value)));
+                if self.version().has_io_workers() {
+                    all.push(Setting::new("io_workers", 1));
+                }
+                all.extend(options.settings.iter().cloned());
+                all.push(Setting::new("fsync", options.fsync));
+                all.push(Setting::new("wal_level", if *publishes { "logical" } else { "minimal" }));
+                if !publishes {
+                    all.push(Setting::new("max_wal_senders", 0));
+                }
+            }
+        }
+        all.push(Setting::new("cluster_name", &self.name));
+        all.extend(self.settings.iter().cloned());
+        all
+    }
+}
+
+async fn take_backup(primary: &Node, standby: &Cluster) -> Result {
+    let name = standby.name.as_str();
+    let slot = format!("SELECT pg_create_physical_replication_slot({}, true)", literal(name));
+    primary.execute(&slot).await?;
+    let source = format!("{} application_name={name}", primary.conninfo());
+    let backup = primary.client("pg_basebackup").args(["--pgdata"]).args([&standby.data]);
+    let backup = backup.args(["--dbname", &source, "--slot", name, "--write-recovery-conf"]);
+    let output = backup.args(["--checkpoint=fast", "--no-sync"]).run().await?;
+    match output.success {
+        true => Ok(()),
+        false => Err(Error::new("pg_basebackup failed").with("output", output.stderr)),
+    }
+}

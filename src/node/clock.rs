@@ -1,0 +1,84 @@
+//! Where a trial's time goes.
+
+use std::cell::{Cell, RefCell};
+use std::time::{Duration, Instant};
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Phase {
+    Template,
+    Setup,
+    Waiting,
+    Teardown,
+}
+
+/// What a trial cost. The four phases add up to its wall time.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Usage {
+    pub(crate) setup: Duration,
+    /// The case's statements: all the time that is in no other phase.
+    pub(crate) sql: Duration,
+    pub(crate) waiting: Duration,
+    pub(crate) teardown: Duration,
+    /// Not part of the wall time, as only the first trial to need a template pays for it.
+    pub(crate) template: Duration,
+    pub(crate) server_cpu: Duration,
+    pub(crate) stalls: u32,
+}
+
+impl Usage {
+    pub(crate) fn wall(&self) -> Duration {
+        self.setup + self.sql + self.waiting + self.teardown
+    }
+}
+
+/// Steps nest and run side by side, so each moment goes to the first active phase in the order
+/// of [`Phase`].
+pub(crate) struct Clock {
+    usage: RefCell<Usage>,
+    active: [Cell<u32>; 4],
+    last_change: Cell<Instant>,
+}
+
+pub(crate) struct PhaseGuard<'a>(&'a Clock, Phase);
+
+impl Clock {
+    pub(super) fn start() -> Self {
+        let last_change = Cell::new(Instant::now());
+        Self { usage: RefCell::default(), active: Default::default(), last_change }
+    }
+
+    pub(crate) fn enter(&self, phase: Phase) -> PhaseGuard<'_> {
+        self.book();
+        self.active[phase as usize].update(|depth| depth + 1);
+        PhaseGuard(self, phase)
+    }
+
+    pub(super) fn add_server_cpu(&self, time: Duration) {
+        self.usage.borrow_mut().server_cpu += time;
+    }
+
+    pub(super) fn count_stall(&self) {
+        self.usage.borrow_mut().stalls += 1;
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        self.book();
+        *self.usage.borrow()
+    }
+
+    fn book(&self) {
+        let now = Instant::now();
+        let usage = &mut *self.usage.borrow_mut();
+        let totals =
+            [&mut usage.template, &mut usage.setup, &mut usage.waiting, &mut usage.teardown];
+        let current = totals.into_iter().zip(&self.active).find(|(_, depth)| depth.get() > 0);
+        *current.map_or(&mut usage.sql, |(total, _)| total) += now - self.last_change.replace(now);
+    }
+}
+
+impl Drop for PhaseGuard<'_> {
+    fn drop(&mut self) {
+        self.0.book();
+        self.0.active[self.1 as usize].update(|depth| depth - 1);
+    }
+}

@@ -1,0 +1,219 @@
+//! The verbs that a case uses on a server.
+
+use std::fmt::Display;
+use std::ops::Deref;
+use std::rc::Rc;
+
+use nix::sys::signal::Signal;
+use nix::unistd::Pid;
+
+use super::cluster::Cluster;
+use super::postmaster::{FAST_STOP, IMMEDIATE_STOP};
+use super::{Phase, Probe, Session, Setting};
+use crate::error::{Error, Result, located};
+use crate::server::SUPERUSER;
+use crate::sql::identifier;
+
+const MAIN_DATABASE: &str = "postgres";
+
+/// A PostgreSQL cluster that lasts as long as the trial.
+///
+/// A node is also a [`Session`]: a superuser's, in the database `postgres`. subtap's own waits
+/// use that session, so open transactions and changed roles belong on another, from
+/// [`connect`](Self::connect).
+#[derive(Clone)]
+pub struct Node(Session);
+
+impl Deref for Node {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.0
+    }
+}
+
+impl Session {
+    /// The node that this session is on.
+    pub(crate) fn node(&self) -> Result<Node> {
+        let mut nodes = self.sandbox().nodes().into_iter();
+        let node = nodes.find(|node| Rc::ptr_eq(node.cluster(), self.cluster()));
+        node.ok_or_else(|| Error::new("this session's trial has ended"))
+    }
+
+    /// A superuser's session in the same database; the node's own where that will do.
+    pub(crate) fn as_superuser(&self) -> Result<Session> {
+        let node = self.node()?;
+        Ok(if self.database() == MAIN_DATABASE {
+            node.0
+        } else {
+            node.connect_to(self.database(), SUPERUSER)
+        })
+    }
+}
+
+impl Node {
+    pub(super) fn new(cluster: Cluster) -> Self {
+        Self(Session::new(Rc::new(cluster), MAIN_DATABASE, SUPERUSER))
+    }
+
+    /// The name that the case gave the node.
+    pub fn name(&self) -> &str {
+        &self.cluster().name
+    }
+
+    /// Another superuser session in the main database. It connects on first use.
+    pub fn connect(&self) -> Session {
+        self.connect_to(MAIN_DATABASE, SUPERUSER)
+    }
+
+    /// A session in the main database for a role that may log in.
+    pub fn connect_as(&self, role: &str) -> Session {
+        self.connect_to(MAIN_DATABASE, role)
+    }
+
+    /// A session in any database, for any role that may log in.
+    pub fn connect_to(&self, database: &str, role: &str) -> Session {
+        Session::new(self.cluster().clone(), database, role)
+    }
+
+    /// Creates a database and returns a superuser session in it.
+    #[track_caller]
+    pub fn create_database(&self, name: &str) -> impl Future<Output = Result<Session>> {
+        located(async move {
+            self.execute(&format!("CREATE DATABASE {}", identifier(name))).await?;
+            Ok(self.connect_to(name, SUPERUSER))
+        })
+    }
+
+    /// Starts a stopped node. Its sessions connect again on their next use.
+    #[track_caller]
+    pub fn start(&self) -> impl Future<Output = Result> {
+        located(async {
+            let _phase = self.sandbox().clock.enter(Phase::Setup);
+            self.cluster().start().await?;
+            self.connection().await.map(drop)
+        })
+    }
+
+    /// Stops the node in fast mode. A publisher first waits for its subscribers to flush.
+    #[track_caller]
+    pub fn stop(&self) -> impl Future<Output = Result> {
+        located(self.cluster().stop(FAST_STOP))
+    }
+
+    /// Stops the node in immediate mode, so that it loses what it had not written and recovers on
+    /// the next start. Any other crash fails the trial.
+    #[track_caller]
+    pub fn crash(&self) -> impl Future<Output = Result> {
+        located(self.cluster().stop(IMMEDIATE_STOP))
+    }
+
+    /// A fast stop and a start.
+    #[track_caller]
+    pub fn restart(&self) -> impl Future<Output = Result> {
+        located(async {
+            self.stop().await?;
+            self.start().await
+        })
+    }
+
+    /// Changes a setting from the next [`reload`](Self::reload) or start.
+    pub fn set(&self, name: &str, value: impl Display) -> &Self {
+        let setting = Setting::new(name, value);
+        let mut settings = self.cluster().settings.borrow_mut();
+        settings.retain(|earlier| earlier.name != setting.name);
+        settings.push(setting);
+        self
+    }
+
+    /// Replaces `pg_hba.conf` from the next [`reload`](Self::reload) or start. A first line that
+    /// trusts the superuser `postgres` is added, for subtap's own sessions.
+    #[track_caller]
+    pub fn set_hba(&self, rules: &[&str]) -> Result {
+        let content = format!("local all {SUPERUSER} trust\n{}\n", rules.join("\n"));
+        let location = std::panic::Location::caller();
+        self.cluster().write_file("pg_hba.conf", &content).map_err(|error| error.at(location))
+    }
+
+    /// Makes the server reread its configuration, and fails if it cannot apply all of it.
+    ///
+    /// On return every process has been signalled, and every later one has the new values.
+    /// A worker that is busy finishes its batch first.
+    #[track_caller]
+    pub fn reload(&self) -> impl Future<Output = Result> {
+        located(async {
+            let _phase = self.sandbox().clock.enter(Phase::Setup);
+            let load_time = "SELECT pg_conf_load_time()";
+            let before = self.connect().rows(load_time).await?;
+            self.cluster().write_settings()?;
+            self.cluster().postmaster()?.signal(Signal::SIGHUP);
+            // A new backend inherits the postmaster's time, and is forked only once it is done.
+            let probe = async || {
+                let now = self.connect().rows(load_time).await?;
+                Ok(Probe::done_if(now != before, || "the old configuration".into()))
+            };
+            self.sandbox().poll_control(&format!("{} to reload", self.name()), probe).await?;
+
+            let refused =
+                "SELECT name, setting, error FROM pg_file_settings WHERE error IS NOT NULL
+                UNION ALL SELECT 'pg_hba.conf', line_number::text, error FROM pg_hba_file_rules
+                WHERE error IS NOT NULL";
+            match self.rows(refused).await?.first() {
+                Some(row) => Err(Error::new(format!("{} refused to reload {row}", self.name()))),
+                None => Ok(()),
+            }
+        })
+    }
+
+    /// Flushes all WAL written so far, by committing a logical message with the prefix `subtap`.
+    /// Only flushed WAL is decoded, and rollbacks and open transactions flush none.
+    #[track_caller]
+    pub fn flush_wal(&self) -> impl Future<Output = Result> {
+        self.execute(
+            "SELECT set_config('synchronous_commit', 'local', true),
+                pg_logical_emit_message(true, 'subtap', '')",
+        )
+    }
+
+    /// Suspends the WAL writer, so that asynchronous commits stay unflushed until the node stops,
+    /// crashes or [releases](Self::release_wal_writer) it. The case must declare
+    /// [`holds_wal_writer`](crate::Case::holds_wal_writer).
+    #[track_caller]
+    pub fn hold_wal_writer(&self) -> impl Future<Output = Result> {
+        located(async {
+            let declared = self.sandbox().terms.conduct.holds_wal_writer;
+            crate::ensure!(declared, "this case must declare holds_wal_writer()");
+            let idle_writer = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'WalWriterMain'";
+            let probe = async || {
+                let Some(row) = self.rows(idle_writer).await?.pop() else {
+                    return Ok(Probe::seen("no idle WAL writer"));
+                };
+                let writer = Pid::from_raw(row.get(0)?);
+                self.cluster().held.set(Some(writer));
+                self.cluster().signal_child(writer, Signal::SIGSTOP);
+                // Stopped anywhere else, it might hold a lock that every commit needs.
+                if !self.rows(idle_writer).await?.is_empty() {
+                    return Ok(Probe::Done(()));
+                }
+                self.release_wal_writer();
+                Ok(Probe::seen("a busy WAL writer"))
+            };
+            self.sandbox().poll(&format!("the WAL writer of {} to rest", self.name()), probe).await
+        })
+    }
+
+    /// Lets a held WAL writer run again.
+    pub fn release_wal_writer(&self) {
+        self.cluster().release_held(Signal::SIGCONT);
+    }
+
+    /// Ends a standby's recovery, and waits until it accepts writes.
+    #[track_caller]
+    pub fn promote(&self) -> impl Future<Output = Result> {
+        located(async {
+            self.cluster().write_file("promote", "")?;
+            self.cluster().postmaster()?.signal(Signal::SIGUSR1);
+            self.wait_until("SELECT NOT pg_is_in_recovery()").await
+        })
+    }
+}

@@ -1,0 +1,75 @@
+//! A running `postgres` process.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use nix::libc;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::server::{Invocation, Lifeline};
+
+pub(super) const FAST_STOP: Signal = Signal::SIGINT;
+pub(super) const IMMEDIATE_STOP: Signal = Signal::SIGQUIT;
+
+pub(super) struct Postmaster {
+    pub(super) pid: Pid,
+    exit: Cell<Option<Exit>>,
+    _lifeline: Lifeline,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Exit {
+    pub(super) status: ExitStatus,
+    /// Of the postmaster and all its children.
+    pub(super) cpu: Duration,
+}
+
+impl Postmaster {
+    pub(super) fn spawn(postgres: &Invocation, log: File) -> io::Result<Self> {
+        let mut command = postgres.command(IMMEDIATE_STOP);
+        let id = command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?.id();
+        let _lifeline = Lifeline::attach(id, IMMEDIATE_STOP)?;
+        Ok(Self { pid: Pid::from_raw(id.cast_signed()), exit: Cell::new(None), _lifeline })
+    }
+
+    /// Does nothing once the process is collected, as its id may be another's by then.
+    pub(super) fn signal(&self, signal: Signal) {
+        if self.exit().is_none() {
+            let _ = kill(self.pid, signal);
+        }
+    }
+
+    /// How the process ended, if it has.
+    pub(super) fn exit(&self) -> Option<Exit> {
+        if self.exit.get().is_none() {
+            self.exit.set(collect(self.pid));
+        }
+        self.exit.get()
+    }
+}
+
+impl Drop for Postmaster {
+    fn drop(&mut self) {
+        self.signal(IMMEDIATE_STOP);
+    }
+}
+
+/// `wait4` is the only call that gives one child's CPU time, and neither std nor nix wraps it.
+fn collect(pid: Pid) -> Option<Exit> {
+    let mut status = 0;
+    // SAFETY: `rusage` holds only integers, for which all zeroes is a valid value.
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    // SAFETY: both pointers are to live local variables of the types that the call expects.
+    let found = unsafe { libc::wait4(pid.as_raw(), &mut status, libc::WNOHANG, &mut usage) };
+    let time = |time: libc::timeval| {
+        Duration::from_secs(time.tv_sec.try_into().unwrap_or(0))
+            + Duration::from_micros(time.tv_usec.try_into().unwrap_or(0))
+    };
+    let cpu = time(usage.ru_utime) + time(usage.ru_stime);
+    (found != 0).then(|| Exit { status: ExitStatus::from_raw(status), cpu })
+}

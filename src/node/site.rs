@@ -1,0 +1,190 @@
+//! What all trials of a run share: directories, the account, templates and spare data directories.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use super::Setting;
+use crate::error::{Error, OrSetup, Result};
+use crate::modes::{Fsync, WaitTarget};
+use crate::server::{Account, Installation, Invocation, Scratch, Template, TemplateCache};
+
+const WORK_DIR_REMEDY: &str = "choose a writable directory with --work-dir or SUBTAP_WORK_DIR";
+/// PostgreSQL's paths end at 1,024 bytes, and subtap's and its own names follow this one.
+const WORK_DIR_LIMIT_BYTES: usize = 700;
+
+/// The run's settings that reach the nodes.
+#[derive(Clone, Debug)]
+pub(crate) struct Options {
+    pub(crate) wait: WaitTarget,
+    pub(crate) fsync: Fsync,
+    /// For one wait or statement.
+    pub(crate) timeout: Duration,
+    /// For one start or stop.
+    pub(crate) control_timeout: Duration,
+    pub(crate) settings: Vec<Setting>,
+    pub(crate) initdb_options: Vec<String>,
+    pub(crate) keep_passed: bool,
+    pub(crate) work_dir: PathBuf,
+    pub(crate) run_as: Option<String>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Site {
+    pub(crate) options: Options,
+    pub(crate) account: Account,
+    pub(crate) templates: TemplateCache,
+    pub(super) sockets: PathBuf,
+    scratch: Scratch,
+    /// Holds the sockets when the work directory's path cannot.
+    short_scratch: Option<Scratch>,
+    spares: Mutex<Vec<(Arc<Template>, PathBuf)>>,
+    serial: AtomicU32,
+}
+
+impl Site {
+    /// The disk space that one trial may need: three nodes and their WAL.
+    pub(crate) const TRIAL_DISK_BYTES: u64 = 128 << 20;
+
+    pub(crate) fn open(mut options: Options) -> Result<Self> {
+        let account = Account::choose(options.run_as.as_deref())?;
+        options.work_dir = prepare_work_dir(&options.work_dir)?;
+        let work_dir = &options.work_dir;
+        let scratch =
+            Scratch::create_in(work_dir).or_setup("write to", work_dir, WORK_DIR_REMEDY)?;
+
+        let tmp = Path::new("/tmp");
+        let remedy = "choose a short work directory of plain letters with --work-dir";
+        let short_scratch = (!suits_sockets(scratch.path())).then(|| Scratch::create_in(tmp));
+        let short_scratch = short_scratch.transpose().or_setup("put sockets in", tmp, remedy)?;
+        let sockets = short_scratch.as_ref().unwrap_or(&scratch).path().join("sockets");
+        account.create_dir(&sockets).or_setup("create", &sockets, WORK_DIR_REMEDY)?;
+
+        let templates = TemplateCache::open(scratch.path(), &account)?;
+        let (spares, serial) = (Mutex::default(), AtomicU32::new(0));
+        let site =
+            Self { options, account, templates, sockets, scratch, short_scratch, spares, serial };
+        site.check_work_dir_is_reachable()?;
+        site.check_free_space(Self::TRIAL_DISK_BYTES)?;
+        Ok(site)
+    }
+
+    fn check_work_dir_is_reachable(&self) -> Result {
+        let Some(user) = self.account.borrowed_name() else { return Ok(()) };
+        let shell = Invocation::new("/bin/sh".into(), None).run_as(&self.account);
+        let test = shell.args(["-c", r#"cd "$DIR""#]).env("DIR", self.scratch.path());
+        test.probe().map(drop).map_err(|_| {
+            let work_dir = self.options.work_dir.display();
+            Error::setup(
+                format!("the user {user}, who runs the servers, cannot enter {work_dir}"),
+                "choose a directory that this user can reach with --work-dir, or another user \
+                 with --run-as",
+            )
+        })
+    }
+
+    pub(crate) fn check_server_is_reachable(&self, server: &Installation) -> Result {
+        let Some(user) = self.account.borrowed_name() else { return Ok(()) };
+        let probe = server.invoke("postgres").args(["--version"]).run_as(&self.account).probe();
+        probe.map(drop).map_err(|why| {
+            let bin = server.bin.display();
+            Error::setup(
+                format!("the user {user}, who runs the servers, cannot run {bin}/postgres: {why}"),
+                "install the server where that user can read it, or name its owner with --run-as",
+            )
+        })
+    }
+
+    pub(crate) fn free_bytes(&self) -> Result<u64> {
+        let path = self.scratch.path();
+        let disk = nix::sys::statvfs::statvfs(path).or_setup("examine", path, WORK_DIR_REMEDY)?;
+        #[allow(clippy::useless_conversion, reason = "these are 32 bits wide on some systems")]
+        Ok(u64::from(disk.blocks_available()).saturating_mul(u64::from(disk.fragment_size())))
+    }
+
+    pub(crate) fn check_free_space(&self, needed_bytes: u64) -> Result {
+        let (free, needed) = (self.free_bytes()? >> 20, needed_bytes >> 20);
+        if free >= needed {
+            return Ok(());
+        }
+        let work_dir = self.options.work_dir.display();
+        Err(Error::setup(
+            format!("{work_dir} is too full: {free} MB are free, and {needed} MB are needed"),
+            "free some space, as by removing old subtap-kept-* directories there, or choose \
+             another directory with --work-dir",
+        ))
+    }
+
+    /// A new private directory that ends with the run.
+    pub(crate) fn create_dir(&self, purpose: &str) -> Result<PathBuf> {
+        let path = self.unused_path(purpose);
+        self.account.create_dir(&path).or_setup("create", &path, WORK_DIR_REMEDY)?;
+        Ok(path)
+    }
+
+    fn unused_path(&self, purpose: &str) -> PathBuf {
+        let serial = self.serial.fetch_add(1, Ordering::Relaxed);
+        self.scratch.path().join(format!("{purpose}-{serial}"))
+    }
+
+    /// The port only names a socket in this run's directory. Before 13 it also seeds the search
+    /// for a free System V key, so runs start at different ones.
+    pub(super) fn unused_port(&self) -> u32 {
+        let start = std::process::id().wrapping_mul(1009);
+        10_000 + start.wrapping_add(self.serial.fetch_add(1, Ordering::Relaxed)) % 50_000
+    }
+
+    /// Makes `data` a copy of the template, from a spare directory if there is one.
+    pub(super) fn provide_data(&self, template: &Arc<Template>, data: &Path) -> Result {
+        let mut spares = self.spares.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = spares.iter().rposition(|(origin, _)| Arc::ptr_eq(origin, template));
+        let spare = found.map(|index| spares.swap_remove(index).1);
+        drop(spares);
+        let obtained = spare.map_or_else(|| self.account.create_dir(data), |s| fs::rename(s, data));
+        let restored = obtained.and_then(|()| template.restore(data, &self.account));
+        restored.or_setup("make a data directory at", data, "make room there, or use --work-dir")
+    }
+
+    /// Takes a stopped node's data directory for a later node to restore.
+    pub(super) fn take_back_data(&self, template: &Arc<Template>, data: &Path) {
+        let spare = self.unused_path("spare");
+        if fs::rename(data, &spare).is_ok() {
+            let mut spares = self.spares.lock().unwrap_or_else(PoisonError::into_inner);
+            spares.push((template.clone(), spare));
+        }
+    }
+
+    /// For an exit that runs no destructors.
+    pub(crate) fn remove(&self) {
+        self.short_scratch.iter().chain([&self.scratch]).for_each(Scratch::remove);
+    }
+}
+
+fn prepare_work_dir(given: &Path) -> Result<PathBuf> {
+    let path = std::path::absolute(given).or_setup("use", given, WORK_DIR_REMEDY)?;
+    let missing: Vec<_> = path.ancestors().take_while(|directory| !directory.exists()).collect();
+    for directory in missing.into_iter().rev() {
+        let passable = fs::Permissions::from_mode(0o755);
+        let created =
+            fs::create_dir_all(directory).and_then(|()| fs::set_permissions(directory, passable));
+        created.or_setup("create", directory, WORK_DIR_REMEDY)?;
+    }
+    let path = path.canonicalize().or_setup("use", given, WORK_DIR_REMEDY)?;
+    let bytes = path.as_os_str().as_encoded_bytes();
+    if bytes.len() > WORK_DIR_LIMIT_BYTES || bytes.contains(&b'\n') {
+        let cause = format!(
+            "the work directory's path has a line break or more than {WORK_DIR_LIMIT_BYTES} bytes"
+        );
+        return Err(Error::setup(cause, WORK_DIR_REMEDY));
+    }
+    Ok(path)
+}
+
+/// A socket's path ends at about 100 bytes, and libpq splits a host name at commas.
+fn suits_sockets(directory: &Path) -> bool {
+    let bytes = directory.as_os_str().as_encoded_bytes();
+    bytes.len() <= 70 && bytes.iter().all(|b| b.is_ascii_alphanumeric() || b"/._-".contains(b))
+}

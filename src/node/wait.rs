@@ -1,0 +1,146 @@
+//! The one loop behind every wait, and the deadline on every statement.
+
+use std::time::{Duration, Instant};
+
+use super::{Phase, Sandbox};
+use crate::error::{Error, Kind, Result};
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+/// Half of `wal_writer_delay`, the shortest server timer that replication waits for.
+const SHORTEST_STALL: Duration = Duration::from_millis(100);
+const FIRST_SLOW_NOTICE: Duration = Duration::from_secs(10);
+
+/// One look at the thing waited for.
+pub(crate) enum Probe<T> {
+    Done(T),
+    /// Not yet; this is what there was to see.
+    Seen(String),
+}
+
+impl<T> Probe<T> {
+    pub(crate) fn seen(text: impl Into<String>) -> Self {
+        Self::Seen(text.into())
+    }
+}
+
+impl Probe<()> {
+    pub(crate) fn done_if(done: bool, seen: impl FnOnce() -> String) -> Self {
+        if done { Self::Done(()) } else { Self::Seen(seen()) }
+    }
+}
+
+/// Growing with the time waited keeps the overshoot near 6%, and long waits nearly free.
+pub(super) fn pause_after(waited: Duration) -> Duration {
+    (waited / 16).clamp(Duration::from_micros(500), LONGEST_PAUSE)
+}
+
+pub(super) struct Deadline<'a> {
+    sandbox: &'a Sandbox,
+    what: &'a str,
+    start: Instant,
+    limit: Duration,
+    next_notice: Duration,
+}
+
+impl Deadline<'_> {
+    /// Starts the timeout only after a time that the step is meant to take.
+    pub(super) fn after(self, expected: Duration) -> Self {
+        Self { limit: self.limit + expected, next_notice: self.next_notice + expected, ..self }
+    }
+
+    fn check(&mut self) -> Result {
+        let (what, waited) = (self.what, self.start.elapsed());
+        self.sandbox
+            .check_alive()
+            .map_err(|error| error.with("during", format!("the wait for {what}")))?;
+        if waited >= self.limit {
+            let message =
+                format!("timed out after {} s waiting for {what}", self.limit.as_secs_f64());
+            return Err(Error::of_kind(Kind::Timeout, message));
+        }
+        if waited >= self.next_notice {
+            (self.sandbox.terms.on_slow)(&format!("has waited {} s for {what}", waited.as_secs()));
+            self.next_notice *= 2;
+        }
+        Ok(())
+    }
+
+    /// Also says whether the wait stalled: nothing changed for a long time, both by the clock and
+    /// in units of the quickest look, which is the measure of a slow machine.
+    pub(super) async fn poll<T>(
+        mut self,
+        mut probe: impl AsyncFnMut() -> Result<Probe<T>>,
+    ) -> Result<(T, bool)> {
+        let (mut last_seen, mut last_change) = (String::new(), Instant::now());
+        let (mut longest_quiet, mut quickest_look) = (Duration::ZERO, Duration::MAX);
+        loop {
+            let look = Instant::now();
+            let seen = match probe().await? {
+                Probe::Seen(seen) => seen,
+                Probe::Done(value) => {
+                    let stall = SHORTEST_STALL.max(quickest_look.saturating_mul(20));
+                    return Ok((value, longest_quiet >= stall));
+                }
+            };
+            quickest_look = quickest_look.min(look.elapsed());
+            if seen != last_seen {
+                (last_seen, last_change) = (seen, Instant::now());
+            }
+            longest_quiet = longest_quiet.max(last_change.elapsed());
+            self.check().map_err(|error| error.with("last seen", &last_seen))?;
+            tokio::time::sleep(pause_after(self.start.elapsed())).await;
+        }
+    }
+}
+
+impl Sandbox {
+    pub(super) fn deadline<'a>(&'a self, what: &'a str) -> Deadline<'a> {
+        let (start, limit) = (Instant::now(), self.site.options.timeout);
+        Deadline { sandbox: self, what, start, limit, next_notice: FIRST_SLOW_NOTICE }
+    }
+
+    /// Waits for replication, or for anything else that a server does in the background.
+    pub(crate) async fn poll<T>(
+        &self,
+        what: &str,
+        mut probe: impl AsyncFnMut() -> Result<Probe<T>>,
+    ) -> Result<T> {
+        let _phase = self.clock.enter(Phase::Waiting);
+        let start = Instant::now();
+        let probe = async || {
+            self.nudge_old_servers(start.elapsed()).await;
+            probe().await
+        };
+        let (value, stalled) = self.deadline(what).poll(probe).await?;
+        if stalled {
+            self.clock.count_stall();
+        }
+        Ok(value)
+    }
+
+    /// Waits for a server to start, stop or reload.
+    pub(super) async fn poll_control<T>(
+        &self,
+        what: &str,
+        probe: impl AsyncFnMut() -> Result<Probe<T>>,
+    ) -> Result<T> {
+        let limit = self.site.options.control_timeout;
+        Ok(Deadline { limit, ..self.deadline(what) }.poll(probe).await?.0)
+    }
+
+    /// Runs a step that blocks, such as a statement, under the same rules as a wait.
+    pub(super) async fn supervise<T>(
+        &self,
+        what: &str,
+        step: impl Future<Output = T>,
+    ) -> Result<T> {
+        let mut deadline = self.deadline(what);
+        let mut step = std::pin::pin!(step);
+        loop {
+            match tokio::time::timeout(LONGEST_PAUSE, &mut step).await {
+                Ok(value) => return Ok(value),
+                Err(_) => deadline.check()?,
+            }
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Creating a subscription.
+
+use std::fmt::Display;
+
+use super::Subscription;
+use crate::error::{Result, located};
+use crate::modes::CommitMode;
+use crate::node::Session;
+use crate::sql::{Message, conninfo_value, identifier, literal};
+
+/// A `CREATE SUBSCRIPTION` that gets the trial's commit mode.
+#[must_use = "a subscription exists only once it is created"]
+pub struct SubscriptionBuilder {
+    subscriber: Session,
+    publisher: Session,
+    name: String,
+    conninfo: String,
+    publications: Vec<String>,
+    options: Vec<(String, String)>,
+}
+
+impl Session {
+    /// Describes a subscription in this session's database, owned by its role. It connects to the
+    /// node and database of `publisher`, as that session's role.
+    pub fn subscribe(&self, name: &str, publisher: &Session) -> SubscriptionBuilder {
+        SubscriptionBuilder {
+            subscriber: self.clone(),
+            publisher: publisher.clone(),
+            name: name.to_owned(),
+            conninfo: publisher.conninfo(),
+            publications: Vec::new(),
+            options: Vec::new(),
+        }
+    }
+}
+
+impl SubscriptionBuilder {
+    /// Adds a publication.
+    pub fn to(mut self, publication: &str) -> Self {
+        self.publications.push(identifier(publication));
+        self
+    }
+
+    /// Adds an option of the `WITH` clause, such as `("copy_data", false)`.
+    pub fn with(mut self, option: &str, value: impl Display) -> Self {
+        self.options.push((option.to_ascii_lowercase(), value.to_string()));
+        self
+    }
+
+    /// Adds a keyword to the connection string, such as `password`.
+    pub fn connecting_with(mut self, keyword: &str, value: &str) -> Self {
+        self.conninfo += &format!(" {keyword}={}", conninfo_value(value));
+        self
+    }
+
+    /// Creates the subscription, and checks that the catalog shows the trial's mode.
+    /// It does not wait for the tables: see [`synced`](Self::synced).
+    #[track_caller]
+    pub fn create(self) -> impl Future<Output = Result<Subscription>> {
+        located(async move {
+            let warnings = self.subscriber.warnings_of(&self.statement()?).await?;
+            Subscription::find(&self.subscriber, &self.publisher, &self.name, warnings).await
+        })
+    }
+
+    /// Creates the subscription and [waits](Subscription::wait_for_sync) for its tables.
+    #[track_caller]
+    pub fn synced(self) -> impl Future<Output = Result<Subscription>> {
+        located(async {
+            let subscription = self.create().await?;
+            subscription.wait_for_sync().await?;
+            Ok(subscription)
+        })
+    }
+
+    /// Tries to create a subscription that the server must refuse, and returns the error.
+    #[track_caller]
+    pub fn error(self) -> impl Future<Output = Result<Message>> {
+        located(async move { self.subscriber.error_of(&self.statement()?).await })
+    }
+
+    fn statement(&self) -> Result<String> {
+        let mut options = Vec::new();
+        for (option, value) in &self.options {
+            crate::ensure!(option != "synchronous_commit", "the trial's mode decides {option}");
+            options.push(format!("{} = {}", identifier(option), literal(value)));
+        }
+        // Under async the option is left out, so that the server's real default is tested.
+        if self.subscriber.sandbox().terms.mode == CommitMode::Sync {
+            options.push(format!("synchronous_commit = {}", CommitMode::Sync.setting()));
+        }
+        let with = if options.is_empty() {
+            String::new()
+        } else {
+            format!(" WITH ({})", options.join(", "))
+        };
+        let (name, conninfo) = (identifier(&self.name), literal(&self.conninfo));
+        let publications = self.publications.join(", ");
+        Ok(format!(
+            "CREATE SUBSCRIPTION {name} CONNECTION {conninfo} PUBLICATION {publications}{with}"
+        ))
+    }
+}

@@ -1,0 +1,158 @@
+//! Changing a subscription that exists.
+
+use std::cell::RefCell;
+
+use crate::error::{Error, Result, located};
+use crate::modes::CommitMode;
+use crate::node::{Node, Session};
+use crate::sql::{Message, identifier, literal};
+
+/// A subscription. Its commands run in the session that created it.
+pub struct Subscription {
+    owner: Session,
+    /// The waits need a superuser's view, on the subscriber of the subscription's database.
+    pub(super) subscriber: Session,
+    pub(super) publisher: RefCell<Node>,
+    pub(super) name: String,
+    pub(super) oid: u32,
+    /// Empty if the subscription was created without a slot.
+    pub(super) slot: String,
+    warnings: Vec<Message>,
+}
+
+impl Subscription {
+    pub(super) async fn find(
+        owner: &Session,
+        publisher: &Session,
+        name: &str,
+        warnings: Vec<Message>,
+    ) -> Result<Self> {
+        publisher.cluster().has_published.set(true);
+        owner.cluster().has_subscribed.set(true);
+        let subscriber = owner.as_superuser()?;
+        let query = format!(
+            "SELECT s.oid, subslotname FROM pg_subscription s JOIN pg_database d ON d.oid = subdbid
+             WHERE datname = current_database() AND subname = {}",
+            literal(name)
+        );
+        let row = subscriber.rows(&query).await?.pop();
+        let row = row.ok_or_else(|| Error::new(format!("{name} is not in pg_subscription")))?;
+        let subscription = Self {
+            owner: owner.clone(),
+            subscriber,
+            publisher: RefCell::new(publisher.node()?),
+            name: name.to_owned(),
+            oid: row.get(0)?,
+            slot: row.text(1).unwrap_or_default().to_owned(),
+            warnings,
+        };
+        subscription.check_mode(owner.sandbox().terms.mode).await?;
+        Ok(subscription)
+    }
+
+    async fn check_mode(&self, mode: CommitMode) -> Result {
+        let query = format!("SELECT subsynccommit FROM pg_subscription WHERE oid = {}", self.oid);
+        self.subscriber.assert_rows(&query, &[mode.setting()]).await
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its `pg_subscription.oid`. Its replication origin is named `pg_` and this.
+    pub fn oid(&self) -> u32 {
+        self.oid
+    }
+
+    /// The warnings that its creation raised.
+    pub fn warnings(&self) -> &[Message] {
+        &self.warnings
+    }
+
+    /// Runs `ALTER SUBSCRIPTION` with this clause, and returns the warnings. It waits for nothing.
+    #[track_caller]
+    pub fn alter(&self, clause: &str) -> impl Future<Output = Result<Vec<Message>>> {
+        located(async move {
+            let statement = format!("ALTER SUBSCRIPTION {} {clause}", identifier(&self.name));
+            self.owner.warnings_of(&statement).await
+        })
+    }
+
+    /// Like [`alter`](Self::alter), for a change that restarts the apply worker. It waits for the
+    /// new walsender, as the old one would satisfy the next wait.
+    #[track_caller]
+    pub fn alter_and_reconnect(&self, clause: &str) -> impl Future<Output = Result<Vec<Message>>> {
+        located(async {
+            let old = self.walsender_pid().await?;
+            let warnings = self.alter(clause).await?;
+            self.wait_for_new_walsender(old).await?;
+            Ok(warnings)
+        })
+    }
+
+    /// Refreshes the publications' tables, waits for them, and returns the warnings.
+    #[track_caller]
+    pub fn refresh(&self) -> impl Future<Output = Result<Vec<Message>>> {
+        located(async {
+            let warnings = self.alter("REFRESH PUBLICATION").await?;
+            self.wait_for_sync().await?;
+            Ok(warnings)
+        })
+    }
+
+    /// Renames a running subscription, and waits for the new walsender.
+    #[track_caller]
+    pub fn rename(&mut self, name: &str) -> impl Future<Output = Result> {
+        located(async {
+            self.alter_and_reconnect(&format!("RENAME TO {}", identifier(name))).await?;
+            self.name = name.to_owned();
+            Ok(())
+        })
+    }
+
+    /// Points the subscription at another node that has its slot, such as a promoted standby.
+    #[track_caller]
+    pub fn move_to(&self, publisher: &Session) -> impl Future<Output = Result> {
+        located(async {
+            self.alter(&format!("CONNECTION {}", literal(&publisher.conninfo()))).await?;
+            self.publisher.replace(publisher.node()?);
+            Ok(())
+        })
+    }
+
+    /// Disables the subscription, and waits until its workers are gone and its slot is free.
+    #[track_caller]
+    pub fn disable(&self) -> impl Future<Output = Result> {
+        located(async {
+            self.alter("DISABLE").await?;
+            self.wait_until_stopped().await
+        })
+    }
+
+    /// Enables the subscription. It waits for nothing.
+    #[track_caller]
+    pub fn enable(&self) -> impl Future<Output = Result> {
+        located(async { self.alter("ENABLE").await.map(drop) })
+    }
+
+    /// Changes the commit mode, which does not restart the worker. The case must declare
+    /// [`switches_mode`](crate::Case::switches_mode).
+    #[track_caller]
+    pub fn switch_mode(&self, mode: CommitMode) -> impl Future<Output = Result> {
+        located(async move {
+            let declared = self.owner.sandbox().terms.conduct.switches_mode;
+            crate::ensure!(declared, "this case must declare switches_mode()");
+            self.alter(&format!("SET (synchronous_commit = {})", mode.setting())).await?;
+            self.check_mode(mode).await
+        })
+    }
+
+    /// Runs `DROP SUBSCRIPTION`.
+    #[track_caller]
+    pub fn drop(self) -> impl Future<Output = Result> {
+        located(async move {
+            self.owner.execute(&format!("DROP SUBSCRIPTION {}", identifier(&self.name))).await
+        })
+    }
+}

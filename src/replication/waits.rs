@@ -1,0 +1,176 @@
+//! Waiting for a subscription's workers.
+
+use super::Subscription;
+use crate::error::{Result, located};
+use crate::modes::WaitTarget;
+use crate::node::{Node, Probe};
+use crate::sql::{Lsn, Row, literal};
+
+impl Subscription {
+    /// Waits until the subscriber has applied all that the publisher has committed so far; under
+    /// `--wait flush`, until it has flushed it too. It says nothing of tables still being copied.
+    ///
+    /// Under async it takes 200 ms longer if the publisher's last commit has nothing to apply.
+    #[track_caller]
+    pub fn wait_for_catchup(&self) -> impl Future<Output = Result> {
+        located(self.catch_up(self.subscriber.sandbox().site.options.wait))
+    }
+
+    /// Like [`wait_for_catchup`](Self::wait_for_catchup), but always until the flush.
+    #[track_caller]
+    pub fn wait_for_flush(&self) -> impl Future<Output = Result> {
+        located(self.catch_up(WaitTarget::Flush))
+    }
+
+    /// Waits until every table is in state `r`, a pending `two_phase` is enabled, and the
+    /// subscription has caught up.
+    #[track_caller]
+    pub fn wait_for_sync(&self) -> impl Future<Output = Result> {
+        located(async {
+            let oid = self.oid;
+            let mut unready = format!(
+                "SELECT srrelid::regclass::text, srsubstate FROM pg_subscription_rel
+                 WHERE srsubid = {oid} AND srsubstate <> 'r'"
+            );
+            if self.subscriber.version().has_two_phase_subscriptions() {
+                // It stays pending for as long as there is no table.
+                unready += &format!(
+                    " UNION SELECT 'two_phase', subtwophasestate FROM pg_subscription
+                      JOIN pg_subscription_rel ON srsubid = oid
+                      WHERE oid = {oid} AND subtwophasestate = 'p'"
+                );
+            }
+            let probe = async || {
+                let unready = self.subscriber.rows(&unready).await?;
+                if unready.is_empty() {
+                    return Ok(Probe::Done(()));
+                }
+                self.wake_worker().await?;
+                Ok(Probe::Seen(describe(&unready, "")))
+            };
+            self.poll("to synchronise its tables", probe).await?;
+            self.wait_for_catchup().await
+        })
+    }
+
+    /// Waits until the subscription streams, and returns its walsender's process id.
+    #[track_caller]
+    pub fn walsender_pid(&self) -> impl Future<Output = Result<i32>> {
+        located(self.streaming_walsender(None))
+    }
+
+    /// Waits until a walsender other than `old` streams, and returns its process id.
+    #[track_caller]
+    pub fn wait_for_new_walsender(&self, old: i32) -> impl Future<Output = Result<i32>> {
+        located(self.streaming_walsender(Some(old)))
+    }
+
+    /// Waits until the apply worker (the leader, if there are parallel ones) runs, and returns
+    /// its process id.
+    #[track_caller]
+    pub fn worker_pid(&self) -> impl Future<Output = Result<i32>> {
+        let probe =
+            async || Ok(self.apply_worker().await?.map_or(Probe::seen("no worker"), Probe::Done));
+        located(self.poll("to start its apply worker", probe))
+    }
+
+    /// Wakes the apply worker, which otherwise looks at the catalogs once a second while idle.
+    #[track_caller]
+    pub fn wake_worker(&self) -> impl Future<Output = Result> {
+        located(async {
+            if let Some(pid) = self.apply_worker().await? {
+                self.subscriber.cluster().wake(pid);
+            }
+            Ok(())
+        })
+    }
+
+    /// Waits until a disabled subscription has no worker, and its slot no walsender.
+    #[track_caller]
+    pub fn wait_until_stopped(&self) -> impl Future<Output = Result> {
+        located(async {
+            let workers = format!(
+                "SELECT 'worker', pid FROM pg_stat_subscription WHERE subid = {} AND pid IS NOT NULL",
+                self.oid
+            );
+            let probe = async || {
+                self.wake_worker().await?;
+                let mut left = self.subscriber.rows(&workers).await?;
+                if self.publisher().cluster().is_running() {
+                    left.extend(self.walsender("'walsender', active_pid").await?);
+                }
+                Ok(Probe::done_if(left.is_empty(), || describe(&left, "")))
+            };
+            self.poll("to stop", probe).await
+        })
+    }
+
+    async fn catch_up(&self, target: WaitTarget) -> Result {
+        let publisher = self.publisher();
+        // What a node has applied asynchronously is not yet in the WAL that it passes on.
+        if publisher.cluster().has_subscribed.get() {
+            publisher.flush_wal().await?;
+        }
+        let goal: Lsn = publisher.value("SELECT pg_current_wal_lsn()").await?;
+        let columns = format!("state, {target}_lsn");
+        let probe = async || {
+            let row = self.walsender(&columns).await?;
+            let is_there = row.as_ref().is_some_and(|row| {
+                let position = row.text(1).and_then(|text| text.parse().ok());
+                row.text(0) == Some("streaming") && position >= Some(goal)
+            });
+            Ok(Probe::done_if(is_there, || describe(row.as_slice(), "no walsender")))
+        };
+        self.poll(&format!("to {target} up to {goal}"), probe).await
+    }
+
+    async fn streaming_walsender(&self, old: Option<i32>) -> Result<i32> {
+        let probe = async || {
+            let Some(row) = self.walsender("active_pid, state").await? else {
+                return Ok(Probe::seen("no walsender"));
+            };
+            let pid = row.get(0)?;
+            if Some(pid) == old {
+                // Before 16, nothing wakes a worker whose subscription was altered.
+                self.wake_worker().await?;
+            } else if row.text(1) == Some("streaming") {
+                return Ok(Probe::Done(pid));
+            }
+            Ok(Probe::Seen(row.to_string()))
+        };
+        self.poll(if old.is_some() { "to reconnect" } else { "to stream" }, probe).await
+    }
+
+    /// Found by its slot, since table synchronisation can share its application name.
+    async fn walsender(&self, columns: &str) -> Result<Option<Row>> {
+        let query = format!(
+            "SELECT {columns} FROM pg_replication_slots LEFT JOIN pg_stat_replication ON pid = active_pid
+             WHERE slot_name = {} AND active_pid IS NOT NULL",
+            literal(&self.slot)
+        );
+        Ok(self.publisher().rows(&query).await?.pop())
+    }
+
+    async fn apply_worker(&self) -> Result<Option<i32>> {
+        let query = format!(
+            "SELECT pid FROM pg_stat_subscription WHERE subid = {} AND pid IS NOT NULL AND {}",
+            self.oid,
+            self.subscriber.version().apply_worker_condition()
+        );
+        self.subscriber.rows(&query).await?.pop().map(|row| row.get(0)).transpose()
+    }
+
+    fn publisher(&self) -> Node {
+        self.publisher.borrow().clone()
+    }
+
+    async fn poll<T>(&self, goal: &str, probe: impl AsyncFnMut() -> Result<Probe<T>>) -> Result<T> {
+        let what = format!("{} on {} {goal}", self.name, self.subscriber.cluster().name);
+        self.subscriber.sandbox().poll(&what, probe).await
+    }
+}
+
+fn describe(rows: &[Row], if_none: &str) -> String {
+    let lines: Vec<_> = rows.iter().map(Row::to_string).collect();
+    if lines.is_empty() { if_none.to_owned() } else { lines.join("\n") }
+}

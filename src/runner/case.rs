@@ -1,0 +1,204 @@
+//! A scenario, what it proves, and which servers can run it.
+
+use std::fmt;
+use std::pin::Pin;
+
+use super::{Context, Servers};
+use crate::error::Result;
+use crate::node::Conduct;
+use crate::server::{Feature, Version};
+
+type Body = for<'a> fn(&'a Context) -> Pin<Box<dyn Future<Output = Result> + 'a>>;
+
+/// An independent scenario, on nodes of its own. Make one with [`case!`](crate::case).
+#[must_use]
+pub struct Case {
+    pub(crate) name: &'static str,
+    pub(crate) body: Body,
+    /// Each with the first major on which the case proves it.
+    behaviours: Vec<(&'static str, u32)>,
+    since: u32,
+    publisher_since: Option<u32>,
+    /// Each with whether the publishing side needs it too.
+    features: Vec<(Feature, bool)>,
+    fixed_in: Vec<(u32, u32)>,
+    never_fixed_in: Vec<u32>,
+    same_major: Option<&'static str>,
+    pub(crate) conduct: Conduct,
+    pub(crate) is_slow: bool,
+}
+
+/// Makes a [`Case`] of an `async fn(&Context) -> Result`, under the function's name.
+///
+/// `case!(name = function(arguments))` makes a variant of a function that takes more arguments
+/// after the context.
+#[macro_export]
+macro_rules! case {
+    ($function:ident) => {
+        $crate::case!($function = $function())
+    };
+    ($name:ident = $function:ident($($argument:expr),* $(,)?)) => {
+        $crate::Case::new(::std::stringify!($name), |cx| {
+            ::std::boxed::Box::pin($function(cx, $($argument),*))
+        })
+    };
+}
+
+/// Why a case does not run on some servers.
+#[derive(Clone, Debug)]
+pub(crate) enum Skip {
+    /// It cannot.
+    Unsupported(String),
+    /// It would find a bug that is known; `--include-ignored` runs it.
+    Ignored(String),
+}
+
+impl fmt::Display for Skip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unsupported(reason) => f.write_str(reason),
+            Self::Ignored(reason) => write!(f, "ignored: {reason}"),
+        }
+    }
+}
+
+impl Case {
+    /// A case that runs on every server; [`case!`](crate::case) is the short way to call this.
+    pub fn new(name: &'static str, body: Body) -> Self {
+        Self {
+            name,
+            body,
+            behaviours: Vec::new(),
+            since: Version::OLDEST_MAJOR,
+            publisher_since: None,
+            features: Vec::new(),
+            fixed_in: Vec::new(),
+            never_fixed_in: Vec::new(),
+            same_major: None,
+            conduct: Conduct::default(),
+            is_slow: false,
+        }
+    }
+
+    /// Names behaviours, such as `004.03`, that hold if the case passes.
+    pub fn proves(self, behaviours: &[&'static str]) -> Self {
+        self.proves_from(Version::OLDEST_MAJOR, behaviours)
+    }
+
+    /// Names behaviours that the case checks only on this major and later ones.
+    pub fn proves_from(mut self, major: u32, behaviours: &[&'static str]) -> Self {
+        self.behaviours.extend(behaviours.iter().map(|&behaviour| (behaviour, major)));
+        self
+    }
+
+    /// Skips the case on older majors.
+    pub fn since(self, major: u32) -> Self {
+        Self { since: major, ..self }
+    }
+
+    /// The first major of the publishing side, where that is not [`since`](Self::since).
+    pub fn publisher_since(self, major: u32) -> Self {
+        Self { publisher_since: Some(major), ..self }
+    }
+
+    /// Skips the case unless the servers have this.
+    pub fn needs(mut self, feature: Feature) -> Self {
+        self.features.push((feature, true));
+        self
+    }
+
+    /// Like [`needs`](Self::needs), for a feature that the publishing side can do without.
+    pub fn subscriber_needs(mut self, feature: Feature) -> Self {
+        self.features.push((feature, false));
+        self
+    }
+
+    /// Skips the case, with this reason, when the publishing side runs another major.
+    pub fn needs_same_major(self, reason: &'static str) -> Self {
+        Self { same_major: Some(reason), ..self }
+    }
+
+    /// For a case that finds a known bug: the first fixed `(major, minor)` of each major that had
+    /// it. Older minors of those majors ignore the case.
+    pub fn fixed_in(mut self, releases: &[(u32, u32)]) -> Self {
+        self.fixed_in.extend(releases);
+        self
+    }
+
+    /// Majors that have the bug in every minor, and so always ignore the case.
+    pub fn never_fixed_in(mut self, majors: &[u32]) -> Self {
+        self.never_fixed_in.extend(majors);
+        self
+    }
+
+    /// Allows [`Subscription::switch_mode`](crate::Subscription::switch_mode), and keeps the case
+    /// out of the times and the coverage of each mode.
+    pub fn switches_mode(mut self) -> Self {
+        self.conduct.switches_mode = true;
+        self
+    }
+
+    /// Allows [`Node::hold_wal_writer`](crate::Node::hold_wal_writer), and keeps the case out of
+    /// the times of each mode.
+    pub fn holds_wal_writer(mut self) -> Self {
+        self.conduct.holds_wal_writer = true;
+        self
+    }
+
+    /// Says that the case takes a second or more, so that a parallel run starts it first.
+    pub fn slow(self) -> Self {
+        Self { is_slow: true, ..self }
+    }
+
+    /// Whether its time says anything about the commit mode in its name.
+    pub(crate) fn is_timed(&self) -> bool {
+        !self.conduct.switches_mode && !self.conduct.holds_wal_writer
+    }
+
+    /// Each behaviour with the first major on which it is proven.
+    pub(crate) fn behaviours(&self) -> impl Iterator<Item = (&'static str, u32)> {
+        self.behaviours.iter().map(|&(behaviour, major)| (behaviour, major.max(self.since)))
+    }
+
+    pub(crate) fn behaviours_on(&self, servers: &Servers) -> Vec<&'static str> {
+        let major = servers.publisher.version.min(servers.subscriber.version).major();
+        let proven = self.behaviours.iter().filter(|(_, since)| major >= *since);
+        proven.map(|(behaviour, _)| *behaviour).collect()
+    }
+
+    pub(crate) fn skip_on(&self, servers: &Servers, include_ignored: bool) -> Option<Skip> {
+        let unsupported = self.unsupported_on(servers).map(Skip::Unsupported);
+        unsupported
+            .or_else(|| self.known_bug_on(servers).filter(|_| !include_ignored).map(Skip::Ignored))
+    }
+
+    fn unsupported_on(&self, Servers { publisher, subscriber }: &Servers) -> Option<String> {
+        if subscriber.version.major() < self.since {
+            return Some(format!("needs PostgreSQL {} or later", self.since));
+        }
+        let publisher_since = self.publisher_since.unwrap_or(self.since);
+        if publisher.version.major() < publisher_since {
+            return Some(format!("needs a publisher of PostgreSQL {publisher_since} or later"));
+        }
+        if let Some(reason) = self.same_major
+            && publisher.version.major() != subscriber.version.major()
+        {
+            return Some(format!("needs one major on both sides: {reason}"));
+        }
+        self.features.iter().find_map(|&(feature, on_both)| match subscriber.has(feature) {
+            false => Some(format!("needs a server with {feature}")),
+            true => (on_both && !publisher.has(feature))
+                .then(|| format!("needs a publisher with {feature}")),
+        })
+    }
+
+    fn known_bug_on(&self, servers: &Servers) -> Option<String> {
+        [servers.subscriber.version, servers.publisher.version].into_iter().find_map(|version| {
+            if self.never_fixed_in.contains(&version.major()) {
+                return Some(format!("finds a bug that no release of {} fixes", version.major()));
+            }
+            let fixed = version.missing_fix(&self.fixed_in)?;
+            Some(format!("finds a bug of {version} that is fixed in {fixed}"))
+        })
+    }
+}

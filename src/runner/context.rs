@@ -1,0 +1,66 @@
+//! What a case is handed: the way to its nodes.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use crate::error::{Result, located};
+use crate::modes::CommitMode;
+use crate::node::{Node, NodeBuilder, Origin, Sandbox};
+use crate::server::Installation;
+
+/// The installations that a trial's two sides run.
+#[derive(Clone, Debug)]
+pub(crate) struct Servers {
+    pub(crate) publisher: Arc<Installation>,
+    pub(crate) subscriber: Arc<Installation>,
+}
+
+/// One trial of a case. Every node that it starts is stopped and removed when the case returns.
+pub struct Context {
+    pub(crate) sandbox: Rc<Sandbox>,
+    pub(super) servers: Servers,
+}
+
+impl Context {
+    /// The commit mode that this trial's subscriptions get.
+    pub fn mode(&self) -> CommitMode {
+        self.sandbox.terms.mode
+    }
+
+    /// Starts two nodes, named `publisher` and `subscriber`.
+    #[track_caller]
+    pub fn pair(&self) -> impl Future<Output = Result<(Node, Node)>> {
+        self.pair_with(&[], &[])
+    }
+
+    /// Like [`pair`](Self::pair), with settings for the publisher and for the subscriber.
+    #[track_caller]
+    pub fn pair_with(
+        &self,
+        publisher: &[(&str, &str)],
+        subscriber: &[(&str, &str)],
+    ) -> impl Future<Output = Result<(Node, Node)>> {
+        let publisher = self.publisher("publisher").set_each(publisher);
+        let subscriber = self.subscriber("subscriber").set_each(subscriber);
+        located(async { tokio::try_join!(publisher.start(), subscriber.start()) })
+    }
+
+    /// A node of the publishing side, with `wal_level = logical`. It can subscribe too.
+    pub fn publisher(&self, name: &str) -> NodeBuilder {
+        let origin = Origin::Initdb { publishes: true };
+        NodeBuilder::new(&self.sandbox, &self.servers.publisher, name, origin)
+    }
+
+    /// A node of the subscribing side, with `wal_level = minimal`.
+    pub fn subscriber(&self, name: &str) -> NodeBuilder {
+        let origin = Origin::Initdb { publishes: false };
+        NodeBuilder::new(&self.sandbox, &self.servers.subscriber, name, origin)
+    }
+
+    /// A physical standby, made with `pg_basebackup`, that begins with the primary's settings.
+    /// Its slot on the primary and its application name are both `name`.
+    pub fn standby(&self, name: &str, primary: &Node) -> NodeBuilder {
+        let origin = Origin::BackupOf(primary.clone());
+        NodeBuilder::new(&self.sandbox, &primary.cluster().server, name, origin)
+    }
+}

@@ -1,0 +1,21 @@
+//! Cases, and running them as trials.
+
+mod case;
+mod context;
+mod execute;
+mod filter;
+mod outcome;
+mod panics;
+mod schedule;
+mod suite;
+mod trial;
+
+pub use case::Case;
+pub use context::Context;
+pub(crate) use context::Servers;
+pub(crate) use execute::{Frontend, Runner};
+pub(crate) use filter::{Filter, select};
+pub(crate) use outcome::{Outcome, Status, proven};
+pub(crate) use schedule::default_jobs;
+pub use suite::Suite;
+pub(crate) use trial::{Job, Trial};

@@ -1,0 +1,67 @@
+//! How a trial ended, as data for the reports.
+
+use std::collections::BTreeSet;
+
+use super::Trial;
+use super::case::Skip;
+use crate::node::{Kept, Usage};
+
+#[derive(Clone)]
+pub(crate) struct Outcome {
+    pub(crate) trial: Trial,
+    pub(crate) status: Status,
+    pub(crate) usage: Usage,
+    /// What a pass proves on these servers.
+    pub(crate) behaviours: Vec<&'static str>,
+    pub(crate) kept: Option<Kept>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Status {
+    Passed,
+    /// With the whole report.
+    Failed(String),
+    Skipped(Skip),
+}
+
+impl Status {
+    pub(crate) fn word(&self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Failed(_) => "failed",
+            Self::Skipped(_) => "skipped",
+        }
+    }
+}
+
+impl Outcome {
+    pub(crate) fn passed(&self) -> bool {
+        matches!(self.status, Status::Passed)
+    }
+
+    pub(crate) fn failure(&self) -> Option<&str> {
+        match &self.status {
+            Status::Failed(report) => Some(report),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn seconds(&self) -> f64 {
+        self.usage.wall().as_secs_f64()
+    }
+}
+
+/// The behaviours that some trial passed and none failed.
+pub(crate) fn proven<'a>(
+    outcomes: impl IntoIterator<Item = &'a Outcome>,
+) -> BTreeSet<&'static str> {
+    let (mut passed, mut failed) = (BTreeSet::new(), BTreeSet::new());
+    for outcome in outcomes {
+        match outcome.status {
+            Status::Passed => passed.extend(&outcome.behaviours),
+            Status::Failed(_) => failed.extend(&outcome.behaviours),
+            Status::Skipped(_) => {}
+        }
+    }
+    &passed - &failed
+}

@@ -1,0 +1,62 @@
+//! One case in one mode.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use super::{Case, Servers, Suite};
+use crate::error::{Error, Result};
+use crate::modes::CommitMode;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Trial {
+    pub(crate) suite: &'static Suite,
+    pub(crate) case: &'static Case,
+    pub(crate) mode: CommitMode,
+}
+
+impl Trial {
+    /// In the suites' order, with the modes of a case next to each other.
+    pub(crate) fn all(suites: &'static [Suite], modes: &[CommitMode]) -> Result<Vec<Self>> {
+        let mut names = std::collections::HashSet::new();
+        let mut trials = Vec::new();
+        for suite in suites {
+            for case in &suite.cases {
+                if !names.insert((suite.name, case.name)) {
+                    let cause = format!("two cases are named {}::{}", suite.name, case.name);
+                    return Err(Error::setup(cause, "rename one"));
+                }
+                trials.extend(modes.iter().map(|&mode| Self { suite, case, mode }));
+            }
+        }
+        Ok(trials)
+    }
+
+    pub(crate) fn case_name(&self) -> String {
+        format!("{}::{}", self.suite.name, self.case.name)
+    }
+
+    pub(crate) fn has_case_of(&self, other: &Self) -> bool {
+        std::ptr::eq(self.case, other.case)
+    }
+}
+
+impl fmt::Display for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}::{}", self.case_name(), self.mode)
+    }
+}
+
+/// A trial and where to run it.
+#[derive(Clone)]
+pub(crate) struct Job {
+    pub(crate) trial: Trial,
+    pub(crate) servers: Servers,
+    /// Where instrumented servers are to write their gcov counters.
+    pub(crate) counters: Option<PathBuf>,
+}
+
+impl Job {
+    pub(crate) fn new(trial: Trial, servers: &Servers) -> Self {
+        Self { trial, servers: servers.clone(), counters: None }
+    }
+}

@@ -1,0 +1,42 @@
+//! Every difference between majors that the library itself has to know.
+
+use super::Version;
+
+impl Version {
+    /// `initdb --wal-segsize`.
+    pub(crate) fn can_choose_wal_segment_size(self) -> bool {
+        self.major() >= 11
+    }
+
+    /// `pg_subscription.subtwophasestate`.
+    pub(crate) fn has_two_phase_subscriptions(self) -> bool {
+        self.major() >= 15
+    }
+
+    /// The `io_workers` setting.
+    pub(crate) fn has_io_workers(self) -> bool {
+        self.major() == 18
+    }
+
+    /// Picks the apply workers out of `pg_stat_subscription`.
+    pub(crate) fn apply_worker_condition(self) -> &'static str {
+        match self.major() {
+            ..16 => "relid IS NULL",
+            16 => "relid IS NULL AND leader_pid IS NULL",
+            17.. => "worker_type = 'apply'",
+        }
+    }
+
+    /// A walsender can wait for the answer to a keepalive that asked for none, and then does not
+    /// report its position for half a minute. A table synchronisation waits for that report.
+    pub(crate) fn walsender_withholds_keepalives(self) -> bool {
+        self.missing_fix(&[(10, 14), (11, 9), (12, 4)]).is_some()
+    }
+
+    /// While the launcher waits for one worker to attach, it can swallow the wake-up that asks
+    /// for another, and then sleeps for three minutes.
+    pub(crate) fn launcher_loses_wakeups(self) -> bool {
+        let fixes = [(13, 22), (14, 19), (15, 14), (16, 10), (17, 6), (18, 0)];
+        self.major() < 13 || self.missing_fix(&fixes).is_some()
+    }
+}

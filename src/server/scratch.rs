@@ -1,0 +1,77 @@
+//! A run's temporary directory, which the next run removes if this one is killed.
+
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+const PREFIX: &str = "subtap-run-";
+/// Locked for as long as the owner lives. A directory without it is not subtap's.
+const MARKER: &str = "subtap.lock";
+
+#[derive(Debug)]
+pub(crate) struct Scratch {
+    path: PathBuf,
+    _lock: File,
+}
+
+impl Scratch {
+    pub(crate) fn create_in(parent: &Path) -> io::Result<Self> {
+        sweep(parent);
+        let directory = Self::passable_dir(parent, PREFIX)?;
+        // The marker appears already locked, so that no sweep can take a new directory.
+        let draft = directory.path().join("unlocked");
+        let lock = File::create(&draft)?;
+        lock.set_permissions(Permissions::from_mode(0o600))?;
+        lock.lock()?;
+        fs::rename(draft, directory.path().join(MARKER))?;
+        Ok(Self { path: directory.keep(), _lock: lock })
+    }
+
+    /// A directory that the servers' account can pass through to reach its own below.
+    pub(crate) fn passable_dir(parent: &Path, prefix: &str) -> io::Result<tempfile::TempDir> {
+        let private = Permissions::from_mode(0o700);
+        let directory =
+            tempfile::Builder::new().prefix(prefix).permissions(private).tempdir_in(parent)?;
+        fs::set_permissions(directory.path(), Permissions::from_mode(0o711))?;
+        Ok(directory)
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn remove(&self) {
+        // What cannot go now keeps its marker, and a later sweep tries again.
+        let _ = remove(&self.path);
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        self.remove();
+    }
+}
+
+fn remove(directory: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(directory)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            fs::remove_dir_all(entry.path())?;
+        }
+    }
+    fs::remove_dir_all(directory)
+}
+
+fn sweep(parent: &Path) {
+    let own_uid = nix::unistd::geteuid().as_raw();
+    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
+        if entry.file_name().to_string_lossy().starts_with(PREFIX)
+            && entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == own_uid)
+            && let Ok(marker) = File::options().write(true).open(entry.path().join(MARKER))
+            && marker.try_lock().is_ok()
+        {
+            let _ = remove(&entry.path());
+        }
+    }
+}

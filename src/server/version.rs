@@ -1,0 +1,105 @@
+//! Server versions.
+
+use std::fmt;
+use std::str::FromStr;
+
+/// The version of a PostgreSQL server, such as `18.6`, `18beta1` or `19devel`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version {
+    major: u32,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Devel,
+    Alpha(u32),
+    Beta(u32),
+    Candidate(u32),
+    Minor(u32),
+}
+
+impl Version {
+    /// The first major with logical replication.
+    pub(crate) const OLDEST_MAJOR: u32 = 10;
+
+    /// The major version. Compare it with `>=` or `<`, so that a newer server runs as the
+    /// newest known one.
+    pub fn major(self) -> u32 {
+        self.major
+    }
+
+    /// The fix that this version lacks, given the first fixed minor of each affected major.
+    pub(crate) fn missing_fix(self, fixes: &[(u32, u32)]) -> Option<Self> {
+        let mut fixed = fixes.iter().map(|&(major, n)| Self { major, stage: Stage::Minor(n) });
+        fixed.find(|fixed| fixed.major == self.major && self < *fixed)
+    }
+}
+
+impl FromStr for Version {
+    type Err = String;
+
+    /// Packagers append text of their own, as in `16.2-vendor`, which is ignored.
+    fn from_str(text: &str) -> Result<Self, String> {
+        fn leading_number(text: &str) -> Option<(u32, &str)> {
+            let end = text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len());
+            Some((text[..end].parse().ok()?, &text[end..]))
+        }
+        let parse = || {
+            let (major, rest) = leading_number(text)?;
+            let after = |prefix| Some(leading_number(rest.strip_prefix(prefix)?)?.0);
+            let stage = (after(".").map(Stage::Minor))
+                .or(after("alpha").map(Stage::Alpha))
+                .or(after("beta").map(Stage::Beta))
+                .or(after("rc").map(Stage::Candidate))
+                .or(rest.starts_with("devel").then_some(Stage::Devel))?;
+            Some(Self { major, stage })
+        };
+        parse().ok_or_else(|| format!("{text:?} is not a PostgreSQL version"))
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let major = self.major;
+        f.pad(&match self.stage {
+            Stage::Devel => format!("{major}devel"),
+            Stage::Alpha(n) => format!("{major}alpha{n}"),
+            Stage::Beta(n) => format!("{major}beta{n}"),
+            Stage::Candidate(n) => format!("{major}rc{n}"),
+            Stage::Minor(n) => format!("{major}.{n}"),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn version(text: &str) -> Version {
+        text.parse().unwrap()
+    }
+
+    #[test]
+    fn versions_print_as_parsed_and_sort_by_release() {
+        let in_order = ["10.6", "10.23", "18devel", "18beta1", "18rc1", "18.0", "18.6", "19devel"];
+        assert_eq!(in_order.map(|text| version(text).to_string()), in_order);
+        assert!(in_order.map(version).is_sorted());
+        assert_eq!(version("16.2-vendor"), version("16.2"));
+    }
+
+    #[test]
+    fn other_text_is_no_version() {
+        for text in ["", "18", "beta1", "18.", "18beta", "99999999999.1"] {
+            assert!(text.parse::<Version>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn only_older_minors_of_listed_majors_lack_a_fix() {
+        let missing = |text| version(text).missing_fix(&[(15, 16), (18, 2)]);
+        assert_eq!(missing("18.0"), Some(version("18.2")));
+        assert_eq!(missing("18beta1"), Some(version("18.2")));
+        assert_eq!(["18.2", "15.18", "14.1", "19devel"].map(missing), [None; 4]);
+    }
+}

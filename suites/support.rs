@@ -1,0 +1,66 @@
+//! Steps that many suites share.
+
+use subtap::prelude::*;
+
+const PUBLISH_EVERYTHING: &str = "CREATE PUBLICATION everything FOR ALL TABLES";
+
+/// Runs the same SQL on each session.
+#[track_caller]
+pub(crate) fn execute_on<'a>(
+    sessions: &[&'a Session],
+    sql: &'a str,
+) -> impl Future<Output = Result> + use<'a> {
+    // Made here, so that a failure names the caller's line.
+    let mut steps = Vec::new();
+    for session in sessions {
+        steps.push(session.execute(sql));
+    }
+    async {
+        for step in steps {
+            step.await?;
+        }
+        Ok(())
+    }
+}
+
+/// Publishes all tables as `everything`, and describes the subscription `feed` to that.
+pub(crate) async fn feed_of_everything(
+    publisher: &Session,
+    subscriber: &Session,
+) -> Result<SubscriptionBuilder> {
+    publisher.execute(PUBLISH_EVERYTHING).await?;
+    Ok(subscriber.subscribe("feed", publisher).to("everything"))
+}
+
+/// Publishes all tables, subscribes and waits for the copy.
+#[track_caller]
+pub(crate) fn replicate_everything(
+    publisher: &Session,
+    subscriber: &Session,
+) -> impl Future<Output = Result<Subscription>> {
+    let publish = publisher.execute(PUBLISH_EVERYTHING);
+    let subscribe = subscriber.subscribe("feed", publisher).to("everything").synced();
+    async {
+        publish.await?;
+        subscribe.await
+    }
+}
+
+/// For after the last subscription between two nodes is dropped.
+pub(crate) async fn assert_no_trace_of_subscriptions(
+    publisher: &Node,
+    subscriber: &Node,
+) -> Result {
+    subscriber.assert_rows("SELECT subname FROM pg_subscription", &[]).await?;
+    subscriber.assert_rows("TABLE pg_subscription_rel", &[]).await?;
+    subscriber.assert_rows("TABLE pg_replication_origin", &[]).await?;
+    // A table synchronisation's slot can last until its walsender has exited.
+    publisher.wait_for_rows("SELECT slot_name FROM pg_replication_slots", &[]).await
+}
+
+/// A log pattern for these pieces of plain text, in this order, within one message and its
+/// DETAIL and CONTEXT lines.
+pub(crate) fn in_one_message(pieces: &[&str]) -> String {
+    let gap = r"(?:.|\n\t|\n.*(?:DETAIL|HINT|CONTEXT):  )*?";
+    pieces.iter().map(|piece| regex::escape(piece)).collect::<Vec<_>>().join(gap)
+}

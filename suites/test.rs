@@ -1,0 +1,8 @@
+//! The suites as a target for `cargo test` and nextest.
+
+#[path = "mod.rs"]
+mod suites;
+
+fn main() -> std::process::ExitCode {
+    subtap::test_main(suites::all())
+}
