@@ -1,3 +1,7 @@
 //! How majors differ in wording and catalogs. No suite tests a version itself.
 
+pub(crate) mod commands;
 pub(crate) mod conflicts;
+pub(crate) mod privileges;
+pub(crate) mod publishing;
+pub(crate) mod streaming;

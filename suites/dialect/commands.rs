@@ -1,0 +1,1 @@
+//! Differences in the commands and catalogs of subscriptions and slots.

@@ -1,0 +1,1 @@
+//! Differences in who may apply changes.

@@ -1,0 +1,1 @@
+//! Differences in what publications send, and which indexes find the rows.

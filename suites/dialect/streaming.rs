@@ -1,0 +1,1 @@
+//! Differences in streamed and prepared transactions.

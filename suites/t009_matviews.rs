@@ -1,0 +1,7 @@
+//! Materialized views under an all-tables publication.
+
+use subtap::prelude::*;
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![]
+}

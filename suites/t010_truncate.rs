@@ -1,0 +1,7 @@
+//! Replication of TRUNCATE.
+
+use subtap::prelude::*;
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![]
+}

@@ -1,0 +1,7 @@
+//! Generated columns on either side.
+
+use subtap::prelude::*;
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![]
+}

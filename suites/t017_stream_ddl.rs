@@ -1,0 +1,7 @@
+//! Column additions inside streamed and unstreamed transactions.
+
+use subtap::prelude::*;
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![]
+}

@@ -1,0 +1,7 @@
+//! Rollbacks inside and of streamed transactions.
+
+use subtap::prelude::*;
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![]
+}

@@ -1,0 +1,7 @@
+//! Publications of all tables in a schema.
+
+use subtap::prelude::*;
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![]
+}

@@ -1,0 +1,7 @@
+//! Row filters on publications.
+
+use subtap::prelude::*;
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![]
+}

@@ -1,0 +1,7 @@
+//! Column lists on publications.
+
+use subtap::prelude::*;
+
+pub(super) fn cases() -> Vec<Case> {
+    vec![]
+}
