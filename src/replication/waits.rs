@@ -74,12 +74,18 @@ impl Subscription {
         located(self.poll("to start its apply worker", probe))
     }
 
-    /// Wakes the apply worker, which otherwise looks at the catalogs once a second while idle.
+    /// Wakes the apply worker and its parallel workers, which otherwise look for work once a
+    /// second while idle.
     #[track_caller]
     pub fn wake_worker(&self) -> impl Future<Output = Result> {
         located(async {
-            if let Some(pid) = self.apply_worker().await? {
-                self.subscriber.cluster().wake(pid);
+            let workers = format!(
+                "SELECT pid FROM pg_stat_subscription
+                 WHERE subid = {} AND pid IS NOT NULL AND relid IS NULL",
+                self.oid
+            );
+            for worker in self.subscriber.rows(&workers).await? {
+                self.subscriber.cluster().wake(worker.get(0)?);
             }
             Ok(())
         })
