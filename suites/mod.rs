@@ -1,6 +1,7 @@
 //! The cases. They use only subtap's public API, as any other crate's would.
 
 mod dialect;
+mod streaming;
 mod support;
 
 mod commit_mode;
