@@ -30,17 +30,20 @@
 //! called it. No step can wait without a deadline, or time out without failing.
 
 mod cli;
+mod compare;
 mod digest;
 mod error;
 mod input;
 mod interrupt;
 mod modes;
 mod node;
+mod record;
 mod replication;
 mod report;
 mod runner;
 mod server;
 mod sql;
+mod timing;
 
 pub use cli::{cli_main, test_main};
 pub use error::{Error, Result};

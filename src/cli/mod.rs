@@ -1,12 +1,15 @@
 //! The front ends: one file a command, and the one for `cargo test`.
 
+mod compare;
 mod doctor;
 mod libtest;
 mod list;
 mod options;
 mod output;
+mod recording;
 mod run;
 mod selection;
+mod time;
 
 use std::process::ExitCode;
 
@@ -35,6 +38,10 @@ enum Command {
     Run(run::Args),
     /// Show the cases, the behaviours they prove, and what this server would skip
     List(list::Args),
+    /// Time the two commit modes, or two builds, in interleaved rounds; write a record
+    Time(time::Args),
+    /// Set records side by side
+    Compare(compare::Args),
     /// Show the servers found, their features, and what would stop a run
     Doctor(doctor::Args),
     /// Print a completion script for a shell
@@ -73,6 +80,8 @@ fn dispatch(suites: &'static [Suite]) -> Result<Verdict> {
     match cli.command {
         Some(Command::Run(args)) => run::run(suites, args),
         Some(Command::List(args)) => list::run(suites, args),
+        Some(Command::Time(args)) => time::run(suites, args),
+        Some(Command::Compare(args)) => compare::run(args),
         Some(Command::Doctor(args)) => doctor::run(args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -45,8 +45,13 @@ impl ServerOptions {
         self.find_instead(self.wanted()[0].as_ref())
     }
 
-    /// The servers that there would be if `--pg` had this value.
-    pub(super) fn find_instead(&self, pg: Option<&OsString>) -> Result<Servers> {
+    /// Those of `--pg`, then those that `--against` gives in its place.
+    pub(super) fn find_builds(&self, against: Option<&OsString>) -> Result<Vec<Servers>> {
+        let second = against.map(|against| self.find_instead(Some(against)));
+        [self.find()].into_iter().chain(second).collect()
+    }
+
+    fn find_instead(&self, pg: Option<&OsString>) -> Result<Servers> {
         let find = |value: Option<&OsString>| {
             server::find(value.map(|value| Wanted::from(value.as_os_str())).as_ref()).map(Arc::new)
         };

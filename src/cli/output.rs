@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::error::{OrSetup, Result};
+use crate::error::{Error, OrSetup, Result};
 
 const REMEDY: &str = "give --output a file in a directory that exists and is writable";
 
@@ -31,6 +31,10 @@ impl Destination {
     pub(super) fn check(path: Option<PathBuf>) -> Result<Self> {
         let path = path.filter(|path| path != Path::new("-"));
         if let Some(path) = &path {
+            if path.is_file() && crate::record::read(path).is_ok() {
+                let cause = format!("{} is a record, which --output would replace", path.display());
+                return Err(Error::setup(cause, "choose another file"));
+            }
             let is_new = path.symlink_metadata().is_err();
             std::fs::File::options()
                 .append(true)

@@ -1,8 +1,15 @@
 //! Turning outcomes and records into text, for people and for programs.
 
+mod chart;
+pub(crate) mod comparison;
+pub(crate) mod document;
+mod entry;
+mod figures;
+mod html;
 mod progress;
 pub(crate) mod run;
 mod table;
+pub(crate) mod time;
 
 pub(crate) use progress::Progress;
 pub(crate) use table::Table;

@@ -21,6 +21,11 @@ impl Progress {
         self.0.set_length(steps as u64);
     }
 
+    /// Corrects the number of steps still to come.
+    pub(crate) fn expect(&self, steps: usize) {
+        self.0.set_length(self.0.position().saturating_add(steps as u64));
+    }
+
     /// A line that stays on the screen.
     pub(crate) fn say(&self, line: &str) {
         let print = || drop(writeln!(std::io::stderr(), "{line}"));

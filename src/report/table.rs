@@ -1,5 +1,7 @@
 //! A table of text, which each format lays out in its own way.
 
+use super::document::{printable, wrap};
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Table {
     pub(super) header: Vec<String>,
@@ -7,12 +9,12 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    pub(crate) fn new(header: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { header: header.into_iter().map(Into::into).collect(), rows: Vec::new() }
+    pub(crate) fn new(header: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self { header: cells(header), rows: Vec::new() }
     }
 
-    pub(crate) fn push(&mut self, row: impl IntoIterator<Item = impl Into<String>>) {
-        self.rows.push(row.into_iter().map(Into::into).collect());
+    pub(crate) fn push(&mut self, row: impl IntoIterator<Item = impl AsRef<str>>) {
+        self.rows.push(cells(row));
     }
 
     /// Columns of numbers are set to the right.
@@ -23,25 +25,45 @@ impl Table {
         column > 0 && cells.all(|cell| cell.is_empty() || is_number(cell))
     }
 
-    pub(super) fn widths(&self) -> Vec<usize> {
-        let width = |column| {
-            let cells = self.rows.iter().chain([&self.header]).filter_map(|row| row.get(column));
-            cells.map(|cell: &String| cell.chars().count()).max().unwrap_or(0)
-        };
-        (0..self.header.len()).map(width).collect()
+    pub(crate) fn text(&self) -> String {
+        self.text_within(usize::MAX)
     }
 
-    pub(crate) fn text(&self) -> String {
-        let widths = self.widths();
+    /// To fit, columns move closer, and then a long first cell gets lines of its own.
+    pub(super) fn text_within(&self, width: usize) -> String {
+        let all_rows = || [&self.header].into_iter().chain(&self.rows);
+        let widest = |n| {
+            all_rows().filter_map(|row| row.get(n)).map(|cell: &String| cell.chars().count()).max()
+        };
+        let mut widths: Vec<_> = (0..self.header.len()).filter_map(widest).collect();
         let numeric: Vec<_> = (0..widths.len()).map(|column| self.is_numeric(column)).collect();
-        let mut text = String::new();
-        for row in [&self.header].into_iter().chain(&self.rows) {
+        let others =
+            |gap: &str| widths.iter().skip(1).map(|width| width + gap.len()).sum::<usize>();
+        let first = widths.first().copied().unwrap_or(0);
+        let gap = if first + others("  ") <= width { "  " } else { " " };
+        let first = first.min(width.saturating_sub(others(gap)));
+        widths.iter_mut().take(1).for_each(|width| *width = first);
+
+        let mut lines = Vec::new();
+        for row in all_rows() {
+            let mut row: Vec<_> = row.iter().map(String::as_str).collect();
+            if let Some(name) = row.first_mut().filter(|name| name.chars().count() > first) {
+                lines.extend(wrap(std::mem::take(name), width));
+            }
             let cells = row.iter().zip(&widths).zip(&numeric).map(|((cell, &width), numeric)| {
                 if *numeric { format!("{cell:>width$}") } else { format!("{cell:width$}") }
             });
-            text += cells.collect::<Vec<_>>().join("  ").trim_end();
-            text.push('\n');
+            let line = cells.collect::<Vec<_>>().join(gap).trim_end().to_owned();
+            lines.extend(if line.chars().count() > width {
+                wrap(&line, width)
+            } else {
+                vec![line]
+            });
         }
-        text
+        lines.join("\n") + "\n"
     }
+}
+
+fn cells(row: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
+    row.into_iter().map(|cell| printable(cell.as_ref())).collect()
 }

@@ -1,0 +1,57 @@
+//! `subtap compare`.
+
+use std::path::PathBuf;
+
+use super::Verdict;
+use super::output::{self, Destination};
+use crate::compare::{Comparison, Entrant, Gate};
+use crate::error::Result;
+use crate::record;
+use crate::report::comparison::{Format, render};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    /// Files that time, coverage or bench wrote, each of up to 64 MB
+    #[arg(value_name = "RECORD", required = true)]
+    records: Vec<PathBuf>,
+    /// Also show each record's costs over this one's
+    #[arg(long, value_name = "RECORD")]
+    baseline: Option<PathBuf>,
+    /// Exit with 1 if a record is this much slower than the baseline, beyond the noise
+    #[arg(long, value_name = "PERCENT", requires = "baseline", value_parser = percentage)]
+    fail_above: Option<f64>,
+    /// The form of the comparison
+    #[arg(long, ignore_case = true, default_value = "text")]
+    format: Format,
+    /// Write the comparison to this file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+/// Without its sign, `0.1` could mean a tenth or a thousandth.
+fn percentage(text: &str) -> Result<f64, String> {
+    let text = text.trim();
+    let number = text.strip_suffix('%').or((!text.contains('.')).then_some(text));
+    let number = number.and_then(|number| number.trim().parse::<f64>().ok());
+    let fraction =
+        number.filter(|number| (0.0..=1e6).contains(number)).map(|number| number / 100.0);
+    fraction.ok_or_else(|| "write a percentage with its sign, such as 10% or 2.5%".into())
+}
+
+pub(super) fn run(args: Args) -> Result<Verdict> {
+    let paths: Vec<_> = args.baseline.iter().chain(&args.records).collect();
+    let destination = Destination::check(args.output)?;
+    let records = paths.into_iter().map(|path| Ok((record::read(path)?, path.clone())));
+    let entrants = Entrant::all(records.collect::<Result<_>>()?);
+
+    let mut comparison = Comparison::of(&entrants)?;
+    if let (Some(_), [baseline, others @ ..]) = (&args.baseline, &entrants[..]) {
+        comparison.gate = Some(Gate::of(baseline, others, args.fail_above)?);
+    }
+    destination.write(&render(&comparison, &entrants, args.format)?)?;
+    let passes = comparison.gate.as_ref().is_none_or(Gate::passes);
+    if !passes {
+        output::note("slower than the baseline, beyond --fail-above and the noise");
+    }
+    Ok(Verdict::passed_if(passes))
+}

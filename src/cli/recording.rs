@@ -1,0 +1,83 @@
+//! What the commands that write a record have in common.
+
+use std::path::PathBuf;
+
+use super::output;
+use crate::compare::{Comparison, Entrant};
+use crate::error::Result;
+use crate::record::{LABEL_LIMIT, Record, RecordFile};
+use crate::report::comparison::{Format, render};
+use crate::report::document::{self, Block};
+
+const TERMINAL_WIDTH: usize = 120;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Record")]
+pub(super) struct Recording {
+    /// The record's file [default: subtap-COMMAND-N.json, with the first unused N]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Replace that file if it exists
+    #[arg(long)]
+    force: bool,
+    /// The record's name in comparisons [default: the host's name]
+    #[arg(long, value_parser = label)]
+    label: Option<String>,
+    /// The form of the result on standard output
+    #[arg(long, ignore_case = true, default_value = "text")]
+    format: Format,
+}
+
+fn label(text: &str) -> Result<String, String> {
+    let is_valid = !text.trim().is_empty() && text.chars().count() <= LABEL_LIMIT;
+    is_valid
+        .then(|| text.to_owned())
+        .ok_or_else(|| format!("give from 1 to {LABEL_LIMIT} characters"))
+}
+
+impl Recording {
+    pub(super) fn label(&self) -> String {
+        self.label.clone().or_else(sysinfo::System::host_name).unwrap_or_else(|| "unnamed".into())
+    }
+
+    pub(super) fn prepare(&self, command: &str) -> Result<RecordFile> {
+        RecordFile::prepare(self.output.clone(), command, self.force)
+    }
+
+    /// Prints the reports of failures where they do not spoil a format that a program reads.
+    pub(super) fn show_failures(&self, reports: &str) -> Result {
+        if self.format == Format::Text {
+            return output::print(reports);
+        }
+        reports.lines().for_each(output::note);
+        Ok(())
+    }
+
+    /// Prints the result, if a round has been saved: as text `in_full`, else as `compare` would.
+    pub(super) fn show(
+        &self,
+        record: Record,
+        file: &RecordFile,
+        in_full: impl FnOnce(&Comparison<'_>) -> Vec<Block>,
+    ) -> Result {
+        if !file.is_written() {
+            output::note("no round finished, so there is no record");
+            return Ok(());
+        }
+        let entrants = Entrant::all(vec![(record, file.path().to_owned())]);
+        let shown = Comparison::of(&entrants).and_then(|comparison| {
+            output::print(&match self.format {
+                Format::Text => document::text(&in_full(&comparison), TERMINAL_WIDTH),
+                format => render(&comparison, &entrants, format)?,
+            })
+        });
+        output::note(&format!("record: {}", file.path().display()));
+        shown
+    }
+}
+
+/// The value of `--rounds`.
+pub(super) fn round_count(text: &str) -> Result<usize, String> {
+    let count = text.trim().parse().ok().filter(|count| (1..=1000).contains(count));
+    count.ok_or_else(|| "give a number of rounds from 1 to 1000".into())
+}

@@ -1,0 +1,118 @@
+//! `subtap time`.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use super::options::{NodeOptions, ServerOptions, duration};
+use super::recording::{Recording, round_count};
+use super::selection::{Selection, job_count};
+use super::{Verdict, output};
+use crate::error::{Error, Result};
+use crate::record::{Conditions, Measurement, Record};
+use crate::report::run::failures;
+use crate::report::{self, Progress};
+use crate::runner::{Servers, Suite, Trial};
+use crate::timing::{Length, Pair, Stopwatch};
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// The number of rounds after the warm-up
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = round_count)]
+    rounds: usize,
+    /// Instead, as many rounds as fit in this time, such as 10m; at least two
+    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "rounds")]
+    budget: Option<Duration>,
+    /// Compare this build with that of --pg, instead of one mode with the other
+    #[arg(long, value_name = "PATH|MAJOR", value_hint = clap::ValueHint::AnyPath)]
+    against: Option<OsString>,
+    /// The seed of the order within rounds [default: a new one]
+    #[arg(long, value_name = "N")]
+    seed: Option<u32>,
+    /// Trials to run at once, which then disturb each other's times
+    #[arg(short, long, value_name = "N", default_value_t = 1, value_parser = job_count)]
+    jobs: usize,
+    #[command(flatten)]
+    recording: Recording,
+    #[command(flatten)]
+    servers: ServerOptions,
+    #[command(flatten)]
+    nodes: NodeOptions,
+}
+
+pub(super) fn run(suites: &'static [Suite], args: Args) -> Result<Verdict> {
+    let trials = args.selection.trials(suites)?;
+    let mut file = args.recording.prepare("time")?;
+    let builds = args.servers.find_builds(args.against.as_ref())?;
+    let include_ignored = args.selection.include_ignored;
+    check_there_are_pairs(&trials, &builds, include_ignored)?;
+    let progress = Progress::new();
+    let runner = args.nodes.runner(include_ignored, &progress)?;
+    let templates =
+        builds.iter().map(|servers| runner.preflight(servers)).sum::<Result<Duration>>()?;
+
+    let length = args.budget.map_or(Length::Rounds(args.rounds), Length::Budget);
+    let seed = args.seed.unwrap_or_else(|| fastrand::u32(..));
+    let mut watch = Stopwatch::new(&runner, &trials, &builds, length, args.jobs, seed);
+    watch.times.template_seconds = templates.as_secs_f64();
+    let (label, site) = (&args.recording.label(), &runner.site);
+    let conditions = Conditions {
+        label,
+        site,
+        builds: &builds,
+        trials: &trials,
+        jobs: args.jobs,
+        include_ignored,
+    };
+    let mut record = Record::new(&conditions, Measurement::Time(watch.times.clone()))?;
+    record.warnings().iter().for_each(|warning| output::note(&format!("warning: {warning}")));
+
+    let show = |stage: &str, outcome: &_| {
+        progress.step_with_estimate(&format!("{stage}: {}", progress.describe(outcome)))
+    };
+    let mut measure = || -> Result {
+        progress.begin(watch.trials_left());
+        watch.warm_up(&|outcome| show("warm-up", outcome))?;
+        while let left @ 1.. = watch.trials_left() {
+            progress.expect(left);
+            let stage = format!("round {}", watch.times.rounds + 1);
+            watch.round(&|outcome| show(&stage, outcome))?;
+            record.measurement = Measurement::Time(watch.times.clone());
+            file.save(&record)?;
+        }
+        Ok(())
+    };
+    let ending = measure();
+    progress.finish();
+
+    args.recording.show_failures(&failures(&watch.failures))?;
+    if file.is_written() && Pair::all(&watch.times).is_empty() {
+        output::note(&format!("every timed case failed; see {}", file.path().display()));
+    } else {
+        args.recording.show(record, &file, |comparison| {
+            comparison.times.iter().flat_map(report::time::in_full).collect()
+        })?;
+    }
+    ending.map(|()| Verdict::passed_if(watch.failures.is_empty()))
+}
+
+fn check_there_are_pairs(trials: &[Trial], builds: &[Servers], include_ignored: bool) -> Result {
+    if builds.len() == 1 && trials.chunk_by(Trial::has_case_of).any(|modes| modes.len() != 2) {
+        return Err(Error::setup(
+            "time compares the two modes, but only one is selected",
+            "leave out --mode, SUBTAP_MODE and filters that name a mode, or compare builds with --against",
+        ));
+    }
+    let is_timed = |trial: &Trial| {
+        trial.case.is_timed()
+            && builds.iter().all(|build| trial.case.skip_on(build, include_ignored).is_none())
+    };
+    if !trials.iter().any(is_timed) {
+        return Err(Error::setup(
+            "there is nothing to time: each selected case is skipped on this server, switches modes or holds the WAL writer",
+            "choose other filters; the command `list` shows what is skipped",
+        ));
+    }
+    Ok(())
+}

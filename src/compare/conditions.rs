@@ -1,0 +1,72 @@
+//! How the conditions of some records differ, apart from the machine.
+
+use std::collections::BTreeMap;
+
+use super::Entrant;
+use crate::record::{Record, Server};
+
+/// A sentence for each setting, server fact or suite that is not the same in all.
+pub(crate) fn differences(entrants: &[&Entrant]) -> Vec<String> {
+    // For each fact, the records that have each value.
+    let mut facts = BTreeMap::<_, BTreeMap<String, Vec<&str>>>::new();
+    let mut suites = BTreeMap::<&str, BTreeMap<String, Vec<&str>>>::new();
+    for Entrant { record, name, .. } in entrants {
+        for (order, (fact, value)) in conditions(record).into_iter().enumerate() {
+            facts.entry((order, fact)).or_default().entry(value).or_default().push(name);
+        }
+        for (suite, fingerprint) in &record.suites {
+            suites.entry(suite).or_default().entry(fingerprint.clone()).or_default().push(name);
+        }
+    }
+    facts.retain(|_, values| values.len() > 1);
+    let mut sentences: Vec<_> = facts
+        .iter()
+        .map(|((_, fact), values)| format!("{fact} differs: {}.", describe(values)))
+        .collect();
+    suites.retain(|_, fingerprints| fingerprints.len() > 1);
+    sentences.extend(suites.iter().map(|(suite, fingerprints)| {
+        format!("The source of {suite} differs, by fingerprint: {}.", describe(fingerprints))
+    }));
+    sentences
+}
+
+fn conditions(record: &Record) -> Vec<(&'static str, String)> {
+    let settings = &record.settings;
+    let list = |words: Vec<String>| if words.is_empty() { "none".into() } else { words.join(" ") };
+    let version =
+        |server: &Option<Server>| server.as_ref().map_or("none".into(), |s| s.version.clone());
+    let yes_no = |holds| if holds { "yes" } else { "no" }.to_owned();
+    vec![
+        ("The server version", record.server.version.clone()),
+        ("The second server", version(&record.second_server)),
+        ("--publisher-pg", version(&record.publisher)),
+        ("The use of assertions", yes_no(record.server.features.iter().any(|f| f == "assertions"))),
+        ("--wait", settings.wait.to_string()),
+        ("--fsync", settings.fsync.to_string()),
+        ("-j", settings.jobs.to_string()),
+        (
+            "--set",
+            list(settings.set.iter().map(|(name, value)| format!("{name}={value}")).collect()),
+        ),
+        ("The initdb command", list(settings.initdb_options.clone())),
+        ("--include-ignored", yes_no(settings.include_ignored)),
+        ("--keep", yes_no(settings.keep)),
+        ("subtap's version", record.subtap.clone()),
+        ("subtap's build", if settings.optimised { "release" } else { "debug" }.into()),
+    ]
+}
+
+fn describe(values: &BTreeMap<String, Vec<&str>>) -> String {
+    let described = values.iter().map(|(value, names)| format!("{value} ({})", some_of(names)));
+    described.collect::<Vec<_>>().join("; ")
+}
+
+/// The first few, and the number of the rest.
+pub(crate) fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 5;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(AsRef::as_ref).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        rest => format!("{} and {rest} more", shown.join(", ")),
+    }
+}

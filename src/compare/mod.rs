@@ -1,0 +1,55 @@
+//! Setting records side by side.
+
+mod baseline;
+mod conditions;
+mod time;
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+pub(crate) use baseline::{Change, Gate};
+pub(crate) use time::TimeGroup;
+
+use crate::error::Result;
+use crate::record::{Record, Sides};
+
+/// A record in a comparison.
+pub(crate) struct Entrant {
+    pub(crate) record: Record,
+    pub(crate) file: PathBuf,
+    /// Its label, with its file's name if another record has that label too.
+    pub(crate) name: String,
+    /// Its place on the command line.
+    pub(crate) position: usize,
+}
+
+impl Entrant {
+    pub(crate) fn all(records: Vec<(Record, PathBuf)>) -> Vec<Self> {
+        let mut uses = HashMap::<String, usize>::new();
+        records.iter().for_each(|(record, _)| *uses.entry(record.label.clone()).or_default() += 1);
+        let entrant = |(position, (record, file)): (usize, (Record, PathBuf))| {
+            let stem = Path::new(file.file_stem().unwrap_or_default()).display();
+            let name = match uses.get(&record.label) {
+                Some(1) => record.label.clone(),
+                _ => format!("{} ({stem})", record.label),
+            };
+            Self { record, file, name, position }
+        };
+        records.into_iter().enumerate().map(entrant).collect()
+    }
+}
+
+/// Records of one kind are compared with each other, and kinds follow one another.
+pub(crate) struct Comparison<'a> {
+    pub(crate) times: Vec<TimeGroup<'a>>,
+    /// Against the baseline, if there is one.
+    pub(crate) gate: Option<Gate<'a>>,
+}
+
+impl<'a> Comparison<'a> {
+    pub(crate) fn of(entrants: &'a [Entrant]) -> Result<Self> {
+        let times = [Sides::Modes, Sides::Builds].map(|sides| TimeGroup::of(entrants, sides));
+        let times = times.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
+        Ok(Self { times, gate: None })
+    }
+}

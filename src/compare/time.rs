@@ -1,0 +1,99 @@
+//! The times of several records, over the cases that they share.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::Entrant;
+use super::conditions::{differences, some_of};
+use crate::error::{Error, Result};
+use crate::record::{Measurement, Sides};
+use crate::timing::{Analysis, Pair};
+
+pub(crate) struct TimeGroup<'a> {
+    pub(crate) sides: Sides,
+    /// Never empty.
+    pub(crate) members: Vec<(&'a Entrant, Analysis<'a>)>,
+    /// The cases that some records timed, but not all.
+    pub(crate) left_out: Vec<String>,
+}
+
+impl<'a> TimeGroup<'a> {
+    /// Of the records whose sides are these, if there are any.
+    pub(crate) fn of(
+        entrants: impl IntoIterator<Item = &'a Entrant>,
+        sides: Sides,
+    ) -> Result<Option<Self>> {
+        let member = |entrant: &'a Entrant| match &entrant.record.measurement {
+            Measurement::Time(times) if times.sides == sides => {
+                Some((entrant, times, Pair::all(times)))
+            }
+            _ => None,
+        };
+        let all: Vec<_> = entrants.into_iter().filter_map(member).collect();
+        let (count, mut holders) = (all.len(), HashMap::<_, usize>::new());
+        for pair in all.iter().flat_map(|(_, _, pairs)| pairs) {
+            *holders.entry(pair.key()).or_default() += 1;
+        }
+        if let Some((entrant, ..)) = all.iter().find(|(_, _, pairs)| pairs.is_empty()) {
+            let cause =
+                format!("{}: no case passed on both sides in every round", entrant.file.display());
+            return Err(Error::setup(cause, "leave the record out, or take it again"));
+        }
+        if count > 0 && holders.values().all(|&holders| holders < count) {
+            let files: Vec<_> =
+                all.iter().map(|(entrant, ..)| entrant.file.to_string_lossy()).collect();
+            let cause = format!("no case was timed in all of {}", some_of(&files));
+            return Err(Error::setup(
+                cause,
+                "compare records that were taken with the same filters",
+            ));
+        }
+
+        let (mut members, mut left_out) = (Vec::new(), BTreeSet::new());
+        for (entrant, times, pairs) in all {
+            let (shared, own): (Vec<_>, Vec<_>) =
+                pairs.into_iter().partition(|pair| holders.get(&pair.key()) == Some(&count));
+            left_out.extend(own.iter().map(Pair::name));
+            members.push((entrant, Analysis::of(times, shared)));
+        }
+        Ok((count > 0).then(|| Self { sides, members, left_out: left_out.into_iter().collect() }))
+    }
+
+    /// What a reader must know before trusting the table.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let mut caveats =
+            differences(&self.members.iter().map(|(entrant, _)| *entrant).collect::<Vec<_>>());
+        if !self.left_out.is_empty() {
+            let (shared, others) = (self.members[0].1.pairs.len(), self.left_out.len());
+            caveats.push(format!(
+                "The totals are over the {shared} cases that all records share. {others} are left out: {}.",
+                some_of(&self.left_out)
+            ));
+        }
+        for (entrant, analysis) in &self.members {
+            let mut warnings = entrant.record.warnings();
+            warnings.extend(analysis.noise().map(|spread| {
+                format!(
+                    "the machine was too noisy: whole rounds varied by {:.0}%. Close other programs, \
+                     or run more rounds.",
+                    spread * 100.0
+                )
+            }));
+            let failed = analysis
+                .times
+                .trials
+                .iter()
+                .filter(|t| t.status == crate::record::TrialStatus::Failed);
+            let failed: Vec<_> = failed.map(|trial| trial.name()).collect();
+            if !failed.is_empty() {
+                warnings.push(format!(
+                    "the cases of these failed trials are not timed: {}.",
+                    some_of(&failed)
+                ));
+            }
+            caveats.extend(
+                warnings.iter().map(|warning| format!("Warning for {}: {warning}", entrant.name)),
+            );
+        }
+        caveats
+    }
+}

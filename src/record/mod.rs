@@ -1,0 +1,172 @@
+//! The JSON records that `time`, `coverage` and `bench` write, as `docs/records.md` describes.
+//!
+//! Released records must open for ever: add only fields that have a default, and raise
+//! [`FORMAT_VERSION`] with a migration for anything else.
+
+mod file;
+mod machine;
+mod time;
+mod trial;
+
+use std::collections::BTreeMap;
+use std::time::SystemTime;
+
+pub(crate) use file::{RecordFile, read};
+pub(crate) use machine::Machine;
+use serde::{Deserialize, Serialize};
+pub(crate) use time::{Sample, Sides, Times};
+pub(crate) use trial::{TrialRecord, TrialStatus};
+
+use crate::error::Result;
+use crate::modes::{Fsync, WaitTarget};
+use crate::node::Site;
+use crate::runner::{Servers, Trial};
+use crate::server::Installation;
+
+const FORMAT: &str = "subtap-record";
+const FORMAT_VERSION: u64 = 1;
+pub(crate) const LABEL_LIMIT: usize = 200;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Record {
+    format: String,
+    format_version: u64,
+    pub(crate) label: String,
+    /// Seconds since 1970.
+    pub(crate) started: u64,
+    pub(crate) subtap: String,
+    pub(crate) machine: Machine,
+    pub(crate) settings: Settings,
+    pub(crate) server: Server,
+    /// With `--against`.
+    pub(crate) second_server: Option<Server>,
+    /// With `--publisher-pg`.
+    pub(crate) publisher: Option<Server>,
+    /// The fingerprint of each suite that ran.
+    pub(crate) suites: BTreeMap<String, String>,
+    pub(crate) measurement: Measurement,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Measurement {
+    Time(Times),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Settings {
+    pub(crate) wait: WaitTarget,
+    pub(crate) fsync: Fsync,
+    pub(crate) jobs: usize,
+    pub(crate) include_ignored: bool,
+    pub(crate) keep: bool,
+    /// From `TEMP_CONFIG` and `--set`.
+    pub(crate) set: BTreeMap<String, String>,
+    pub(crate) initdb_options: Vec<String>,
+    /// Whether subtap itself was compiled with optimisation.
+    pub(crate) optimised: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Server {
+    pub(crate) version: String,
+    pub(crate) banner: String,
+    pub(crate) bin: String,
+    pub(crate) features: Vec<String>,
+    pub(crate) configure: Option<String>,
+    pub(crate) cflags: Option<String>,
+}
+
+impl Server {
+    fn of(server: &Installation) -> Self {
+        Self {
+            version: server.version.to_string(),
+            banner: server.banner.clone(),
+            bin: server.bin.display().to_string(),
+            features: server.feature_names(),
+            configure: server.pg_config("--configure"),
+            cflags: server.pg_config("--cflags"),
+        }
+    }
+}
+
+/// The conditions of a measurement that is about to begin.
+pub(crate) struct Conditions<'a> {
+    pub(crate) label: &'a str,
+    pub(crate) site: &'a Site,
+    /// One, or two with `--against`.
+    pub(crate) builds: &'a [Servers],
+    pub(crate) trials: &'a [Trial],
+    pub(crate) jobs: usize,
+    pub(crate) include_ignored: bool,
+}
+
+impl Record {
+    pub(crate) fn new(conditions: &Conditions<'_>, measurement: Measurement) -> Result<Self> {
+        let Conditions { label, site, builds, trials, jobs, include_ignored } = *conditions;
+        let (options, Servers { publisher, subscriber }) = (&site.options, &builds[0]);
+        let mut suites = BTreeMap::new();
+        for Trial { suite, .. } in trials {
+            suites.entry(suite.name.to_owned()).or_insert_with(|| suite.fingerprint());
+        }
+        Ok(Self {
+            format: FORMAT.into(),
+            format_version: FORMAT_VERSION,
+            label: label.to_owned(),
+            started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
+            subtap: env!("CARGO_PKG_VERSION").into(),
+            machine: Machine::examine(site)?,
+            settings: Settings {
+                wait: options.wait,
+                fsync: options.fsync,
+                jobs,
+                include_ignored,
+                keep: options.keep_passed,
+                set: options.settings.iter().map(|s| (s.name.clone(), s.value.clone())).collect(),
+                initdb_options: options.initdb_options.clone(),
+                optimised: !cfg!(debug_assertions),
+            },
+            server: Server::of(subscriber),
+            second_server: builds.get(1).map(|second| Server::of(&second.subscriber)),
+            publisher: (publisher.bin != subscriber.bin).then(|| Server::of(publisher)),
+            suites,
+            measurement,
+        })
+    }
+
+    /// What makes these numbers less than they seem.
+    pub(crate) fn warnings(&self) -> Vec<String> {
+        let Machine { file_system, load, cores, .. } = &self.machine;
+        let mut warnings = Vec::new();
+        if self.settings.fsync == Fsync::On && self.machine.works_in_memory() {
+            warnings.push(format!(
+                "fsync is on, but the work directory is on a memory file system ({file_system}), \
+                 where a flush costs nothing. Use --work-dir to time a disk."
+            ));
+        }
+        if *load >= f64::from(*cores) {
+            warnings
+                .push(format!("the machine was busy at the start: load {load:.1}, cores {cores}."));
+        }
+        warnings
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.label.chars().count() > LABEL_LIMIT {
+            return Err(format!("its label is longer than {LABEL_LIMIT} characters"));
+        }
+        self.machine.check()?;
+        match &self.measurement {
+            Measurement::Time(times) => times.check(),
+        }
+    }
+}
+
+/// Refuses a number that no measurement could have given.
+fn check_range(what: &str, value: f64, range: std::ops::RangeInclusive<f64>) -> Result<(), String> {
+    if range.contains(&value) {
+        Ok(())
+    } else {
+        Err(format!("{what} is {value:?}, which is impossible"))
+    }
+}

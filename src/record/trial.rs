@@ -1,0 +1,80 @@
+//! What a record says about one trial.
+
+use std::collections::{BTreeSet, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::Sample;
+use crate::modes::CommitMode;
+use crate::runner::{Outcome, Status};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct TrialRecord {
+    pub(crate) suite: String,
+    pub(crate) case: String,
+    pub(crate) mode: CommitMode,
+    /// 0 for `--pg`, 1 for `--against`.
+    pub(crate) build: usize,
+    /// The worst of its runs.
+    pub(crate) status: TrialStatus,
+    /// Why it failed or was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reason: Option<String>,
+    pub(crate) behaviours: Vec<String>,
+    /// One a round, up to the first failure; none if the case is not timed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) samples: Vec<Sample>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum TrialStatus {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+impl TrialRecord {
+    pub(crate) fn new(outcome: &Outcome, build: usize) -> Self {
+        let mut record = Self {
+            suite: outcome.trial.suite.name.into(),
+            case: outcome.trial.case.name.into(),
+            mode: outcome.trial.mode,
+            build,
+            status: TrialStatus::Passed,
+            reason: None,
+            behaviours: outcome.behaviours.iter().map(|&id| id.into()).collect(),
+            samples: Vec::new(),
+        };
+        record.note(outcome);
+        record
+    }
+
+    /// Takes in how another run of the trial ended.
+    pub(crate) fn note(&mut self, outcome: &Outcome) {
+        (self.status, self.reason) = match &outcome.status {
+            Status::Passed => return,
+            Status::Failed(report) => (TrialStatus::Failed, report.lines().next().map(Into::into)),
+            Status::Skipped(reason) => (TrialStatus::Skipped, Some(reason.to_string())),
+        };
+    }
+
+    pub(crate) fn name(&self) -> String {
+        format!("{}::{}::{}", self.suite, self.case, self.mode)
+    }
+
+    /// How many behaviours some trial of the mode passed and none failed.
+    pub(crate) fn count_proven(trials: &[Self], mode: CommitMode) -> usize {
+        let with = |status| -> BTreeSet<_> {
+            let trials = trials.iter().filter(|trial| trial.mode == mode && trial.status == status);
+            trials.flat_map(|trial| &trial.behaviours).collect()
+        };
+        with(TrialStatus::Passed).difference(&with(TrialStatus::Failed)).count()
+    }
+
+    pub(super) fn check_distinct(trials: &[Self]) -> Result<(), String> {
+        let mut seen = HashSet::new();
+        let repeated = trials.iter().find(|t| !seen.insert((&t.suite, &t.case, t.mode, t.build)));
+        repeated.map_or(Ok(()), |trial| Err(format!("it has the trial {} twice", trial.name())))
+    }
+}

@@ -1,0 +1,107 @@
+//! A whole comparison, in any format.
+
+use serde_json::json;
+
+use super::document::{self, Block};
+use super::{Table, entry, figures, html, time};
+use crate::compare::{Change, Comparison, Entrant, Gate};
+use crate::error::Result;
+use crate::timing::statistics::Finding;
+
+/// What a mailing list takes.
+const MAIL_WIDTH: usize = 72;
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    #[value(alias = "pretty")]
+    Text,
+    #[value(alias = "md")]
+    Markdown,
+    Csv,
+    Json,
+    Html,
+}
+
+pub(crate) fn render(
+    comparison: &Comparison<'_>,
+    entrants: &[Entrant],
+    format: Format,
+) -> Result<String> {
+    let blocks = || {
+        let mut blocks: Vec<_> = comparison.gate.iter().flat_map(gate_blocks).collect();
+        blocks.extend(comparison.times.iter().flat_map(time::side_by_side));
+        blocks.push(Block::Heading("Machines".into()));
+        blocks.push(Block::List(
+            entrants.iter().map(|e| format!("{}: {}", e.name, e.record.machine)).collect(),
+        ));
+        blocks
+    };
+    let entries = || {
+        let mut entries: Vec<_> = comparison.times.iter().flat_map(time::entries).collect();
+        entries.sort_by_key(|entry| entry.position);
+        entries
+    };
+    Ok(match format {
+        Format::Text => document::text(&blocks(), MAIL_WIDTH),
+        Format::Markdown => document::markdown(&blocks()),
+        Format::Html => html::page("subtap comparison", html::blocks(&blocks())),
+        Format::Csv => entry::csv(&entries())?,
+        Format::Json => json_report(comparison, entries())?,
+    })
+}
+
+fn json_report(comparison: &Comparison<'_>, records: Vec<entry::Entry>) -> Result<String> {
+    #[derive(serde::Serialize)]
+    struct Report {
+        records: Vec<entry::Entry>,
+        notes: Vec<String>,
+        left_out: Vec<String>,
+        baseline: Option<serde_json::Value>,
+    }
+    let baseline = comparison.gate.as_ref().map(|gate| {
+        let change = |change: &Change<'_>| {
+            let (low, high) = change.estimate.interval().unzip();
+            json!({
+                "label": change.entrant.record.label,
+                "item": change.what,
+                "ratio": change.estimate.ratio(),
+                "ratio_low": low,
+                "ratio_high": high,
+                "failed": gate.fails(change),
+            })
+        };
+        let changes: Vec<_> = gate.changes.iter().map(change).collect();
+        json!({ "label": gate.baseline.record.label, "passed": gate.passes(), "changes": changes })
+    });
+    let notes = comparison.times.iter().flat_map(|group| group.caveats()).collect();
+    let left_out = comparison.times.iter().flat_map(|group| group.left_out.clone()).collect();
+    Ok(serde_json::to_string_pretty(&Report { records, notes, left_out, baseline })? + "\n")
+}
+
+fn gate_blocks(gate: &Gate<'_>) -> [Block; 3] {
+    let mut table = Table::new(["record", "ratio", "interval", "verdict"]);
+    for change in &gate.changes {
+        let verdict = match change.finding {
+            _ if gate.fails(change) => "FAILED: slower",
+            Finding::SecondIsHigher => "slower",
+            Finding::SecondIsLower => "faster",
+            Finding::NoDifference { .. } => "within the noise",
+            Finding::TooFewRounds => "too few rounds",
+        };
+        let (name, estimate) =
+            (format!("{}, {}", change.entrant.name, change.what), &change.estimate);
+        table.push([
+            name,
+            figures::number(estimate.ratio()),
+            figures::interval(estimate),
+            verdict.into(),
+        ]);
+    }
+    let limit = gate.limit.map(|limit| {
+        let result = if gate.passes() { "None" } else { "At least one" };
+        format!(" {result} is more than {} slower and outside the noise.", figures::percent(limit))
+    });
+    let caption =
+        format!("Each cost over that of {}.{}", gate.baseline.name, limit.unwrap_or_default());
+    [Block::Heading("Against the baseline".into()), Block::Paragraph(caption), Block::Table(table)]
+}

@@ -1,0 +1,115 @@
+//! A report as a list of blocks, and its two plain-text forms.
+//!
+//! Blocks hold plain text, much of it from strangers' records. Each format escapes all of it.
+
+use super::Table;
+use super::chart::Chart;
+
+pub(crate) enum Block {
+    Heading(String),
+    Paragraph(String),
+    List(Vec<String>),
+    Table(Table),
+    /// Only HTML shows it, so a table must have its numbers.
+    Chart(Chart),
+    /// A titled part that HTML folds away.
+    Fold(String, Vec<Block>),
+}
+
+/// Without the control characters that could break a line or steer a terminal.
+pub(super) fn printable(text: &str) -> String {
+    let steers =
+        |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    text.replace(steers, " ")
+}
+
+/// Breaks at spaces, and inside a word only if that is longer than a line.
+pub(super) fn wrap(text: &str, width: usize) -> Vec<String> {
+    let mut lines: Vec<String> = Vec::new();
+    for word in printable(text).split_whitespace() {
+        for piece in word.chars().collect::<Vec<_>>().chunks(width) {
+            match lines.last_mut() {
+                Some(line) if line.chars().count() + piece.len() < width => {
+                    line.extend([' '].iter().chain(piece))
+                }
+                _ => lines.push(piece.iter().collect()),
+            }
+        }
+    }
+    lines
+}
+
+/// No line is longer than `width`.
+pub(crate) fn text(blocks: &[Block], width: usize) -> String {
+    let lines = |text: &str| wrap(text, width).join("\n") + "\n";
+    let block = |block: &Block| match block {
+        Block::Heading(title) => {
+            Some(lines(title) + &"=".repeat(title.chars().count().min(width)) + "\n")
+        }
+        Block::Paragraph(text) => Some(lines(text)),
+        Block::List(items) if items.is_empty() => None,
+        Block::List(items) => Some(
+            items
+                .iter()
+                .map(|item| format!("* {}\n", wrap(item, width - 2).join("\n  ")))
+                .collect(),
+        ),
+        Block::Table(table) => Some(table.text_within(width)),
+        Block::Chart(_) => None,
+        Block::Fold(title, blocks) => Some(lines(&format!("{title}:")) + &text(blocks, width)),
+    };
+    blocks.iter().filter_map(block).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn markdown(blocks: &[Block]) -> String {
+    let row = |cells: &[String]| {
+        format!("| {} |\n", cells.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "))
+    };
+    let block = |block: &Block| match block {
+        Block::Heading(title) => Some(format!("## {}\n", escape(title))),
+        Block::Paragraph(text) => Some(escape_line(text) + "\n"),
+        Block::List(items) if items.is_empty() => None,
+        Block::List(items) => {
+            Some(items.iter().map(|item| format!("- {}\n", escape_line(item))).collect())
+        }
+        Block::Table(table) => {
+            let rule =
+                (0..table.header.len()).map(|n| if table.is_numeric(n) { "--:|" } else { "---|" });
+            let rows: String = table.rows.iter().map(|cells| row(cells)).collect();
+            Some(format!("{}|{}\n{rows}", row(&table.header), rule.collect::<String>()))
+        }
+        Block::Chart(_) => None,
+        Block::Fold(title, blocks) => {
+            Some(format!("### {}\n\n{}", escape(title), markdown(blocks)))
+        }
+    };
+    blocks.iter().filter_map(block).collect::<Vec<_>>().join("\n")
+}
+
+fn escape(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in printable(text).chars() {
+        match character {
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '&' => escaped += "&amp;",
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '#' | '$' => {
+                escaped.extend(['\\', character])
+            }
+            _ => escaped.push(character),
+        }
+    }
+    escaped
+}
+
+/// At the start of a line, `- ` and `1. ` would begin a list.
+fn escape_line(text: &str) -> String {
+    let mut line = escape(text.trim_start());
+    let marker = line
+        .find(|c: char| !c.is_ascii_digit())
+        .filter(|&at| line[at..].starts_with(['-', '+', '.', ')']));
+    if let Some(at) = marker {
+        line.insert(at, '\\');
+    }
+    line
+}

@@ -1,0 +1,127 @@
+//! A comparison as data: the JSON and CSV formats.
+
+use serde::Serialize;
+use serde_json::{Map, Value};
+
+use crate::compare::Entrant;
+use crate::error::Result;
+use crate::timing::statistics::Estimate;
+
+/// One record's results.
+#[derive(Serialize)]
+pub(super) struct Entry {
+    #[serde(skip)]
+    pub(super) position: usize,
+    label: String,
+    file: String,
+    kind: &'static str,
+    #[serde(flatten)]
+    headline: Line,
+    pub(super) behaviours_async: Option<usize>,
+    pub(super) behaviours_sync: Option<usize>,
+    /// The suites, source files or workload rows behind the headline.
+    pub(super) items: Vec<Line>,
+    /// What only this kind of record has.
+    #[serde(flatten)]
+    pub(super) details: Map<String, Value>,
+}
+
+/// Two values and their ratio, second over first.
+#[derive(Clone, Default, Serialize)]
+pub(super) struct Line {
+    pub(super) item: String,
+    pub(super) unit: String,
+    pub(super) first: String,
+    pub(super) second: String,
+    pub(super) first_value: Option<f64>,
+    pub(super) second_value: Option<f64>,
+    pub(super) ratio: Option<f64>,
+    pub(super) ratio_low: Option<f64>,
+    pub(super) ratio_high: Option<f64>,
+    pub(super) verdict: Option<String>,
+}
+
+impl Line {
+    pub(super) fn new(
+        item: &str,
+        unit: &str,
+        [first, second]: [&str; 2],
+        values: [f64; 2],
+    ) -> Self {
+        let [item, unit, first, second] = [item, unit, first, second].map(str::to_owned);
+        let [first_value, second_value] = values.map(Some);
+        Self { item, unit, first, second, first_value, second_value, ..Self::default() }
+    }
+
+    pub(super) fn with_estimate(self, estimate: &Estimate, verdict: String) -> Self {
+        let (ratio_low, ratio_high) = estimate.interval().unzip();
+        Self {
+            ratio: Some(estimate.ratio()),
+            ratio_low,
+            ratio_high,
+            verdict: Some(verdict),
+            ..self
+        }
+    }
+}
+
+impl Entry {
+    pub(super) fn new(entrant: &Entrant, kind: &'static str, headline: Line) -> Self {
+        let record = &entrant.record;
+        let details = [
+            ("server", record.server.version.clone().into()),
+            ("machine", serde_json::json!(record.machine)),
+            ("settings", serde_json::json!(record.settings)),
+        ];
+        Self {
+            position: entrant.position,
+            label: record.label.clone(),
+            file: entrant.file.display().to_string(),
+            kind,
+            headline,
+            behaviours_async: None,
+            behaviours_sync: None,
+            items: Vec::new(),
+            details: details.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
+        }
+    }
+}
+
+/// Every record's headline, then every record's items.
+pub(super) fn csv(entries: &[Entry]) -> Result<String> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record([
+        "label",
+        "kind",
+        "item",
+        "unit",
+        "first",
+        "second",
+        "verdict",
+        "first_value",
+        "second_value",
+        "ratio",
+        "ratio_low",
+        "ratio_high",
+        "behaviours_async",
+        "behaviours_sync",
+    ])?;
+    let headlines =
+        entries.iter().map(|e| (e, &e.headline, [e.behaviours_async, e.behaviours_sync]));
+    let items = entries.iter().flat_map(|e| e.items.iter().map(move |line| (e, line, [None; 2])));
+    for (entry, line, behaviours) in headlines.chain(items) {
+        let verdict = line.verdict.as_deref().unwrap_or_default();
+        let texts =
+            [&entry.label, entry.kind, &line.item, &line.unit, &line.first, &line.second, verdict];
+        let numbers =
+            [line.first_value, line.second_value, line.ratio, line.ratio_low, line.ratio_high];
+        writer.serialize((texts.map(inert), numbers, behaviours))?;
+    }
+    Ok(String::from_utf8(writer.into_inner()?)?)
+}
+
+/// A spreadsheet runs a cell that begins like a formula, unless an apostrophe comes first.
+fn inert(text: &str) -> String {
+    let text = super::document::printable(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text }
+}

@@ -1,0 +1,56 @@
+//! How numbers and findings are written.
+
+use crate::timing::statistics::{Estimate, Finding};
+
+/// About three significant digits, without an exponent for any usual value.
+pub(super) fn number(value: f64) -> String {
+    match value.abs() {
+        1e7.. => format!("{value:.0e}"),
+        100.0.. => format!("{value:.0}"),
+        10.0.. => format!("{value:.1}"),
+        0.1.. | 0.0 => format!("{value:.2}"),
+        0.001.. => format!("{value:.3}"),
+        _ => format!("{value:.0e}"),
+    }
+}
+
+pub(super) fn percent(fraction: f64) -> String {
+    match fraction * 100.0 {
+        large @ 100.0.. => format!("{}%", number(large)),
+        percent @ 10.0.. => format!("{percent:.0}%"),
+        percent => format!("{percent:.1}%"),
+    }
+}
+
+pub(super) fn interval(estimate: &Estimate) -> String {
+    estimate
+        .interval()
+        .map_or("-".into(), |(low, high)| format!("{}-{}", number(low), number(high)))
+}
+
+/// The `verdict` of the JSON and CSV formats, for a ratio of costs.
+pub(super) fn verdict(finding: Finding, [first, second]: [&str; 2]) -> String {
+    match finding {
+        Finding::SecondIsLower => format!("{second} faster"),
+        Finding::SecondIsHigher => format!("{first} faster"),
+        Finding::NoDifference { .. } => "no difference detected".into(),
+        Finding::TooFewRounds => "too few rounds".into(),
+    }
+}
+
+/// For a table that must fit a mail.
+pub(super) fn short_verdict(finding: Finding, sides: [&str; 2]) -> String {
+    match finding {
+        Finding::NoDifference { .. } => "no difference".into(),
+        _ => verdict(finding, sides),
+    }
+}
+
+pub(super) fn full_verdict(finding: Finding, sides: [&str; 2]) -> String {
+    match finding {
+        Finding::NoDifference { detectable } => {
+            format!("{} (could show {})", verdict(finding, sides), percent(detectable))
+        }
+        _ => verdict(finding, sides),
+    }
+}

@@ -1,0 +1,8 @@
+//! Timing two sides against each other: the rounds, and what they show.
+
+mod analysis;
+mod rounds;
+pub(crate) mod statistics;
+
+pub(crate) use analysis::{Analysis, Pair, Summary};
+pub(crate) use rounds::{Length, Stopwatch};

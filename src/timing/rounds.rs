@@ -1,0 +1,138 @@
+//! Running the warm-up and the rounds of `time`.
+
+use std::ops::ControlFlow;
+use std::time::{Duration, Instant};
+
+use crate::error::Result;
+use crate::record::{Sides, Times, TrialRecord, TrialStatus};
+use crate::runner::{Job, Outcome, Runner, Servers, Trial};
+
+/// How long a measurement goes on.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Length {
+    Rounds(usize),
+    /// As many rounds as fit, with the warm-up, but at least the two that give an interval.
+    Budget(Duration),
+}
+
+pub(crate) struct Stopwatch<'a> {
+    runner: &'a Runner,
+    width: usize,
+    length: Length,
+    /// The sides of a pair are next to each other, here and in `times.trials`.
+    jobs: Vec<Job>,
+    rng: fastrand::Rng,
+    start: Instant,
+    last_round: Duration,
+    pub(crate) times: Times,
+    pub(crate) failures: Vec<Outcome>,
+}
+
+impl<'a> Stopwatch<'a> {
+    /// With one build, `trials` must have both modes of each case.
+    pub(crate) fn new(
+        runner: &'a Runner,
+        trials: &[Trial],
+        builds: &[Servers],
+        length: Length,
+        width: usize,
+        seed: u32,
+    ) -> Self {
+        let jobs =
+            trials.iter().flat_map(|&trial| builds.iter().map(move |build| Job::new(trial, build)));
+        let sides = if builds.len() == 1 { Sides::Modes } else { Sides::Builds };
+        Self {
+            runner,
+            width,
+            length,
+            jobs: jobs.collect(),
+            rng: fastrand::Rng::with_seed(seed.into()),
+            start: Instant::now(),
+            last_round: Duration::ZERO,
+            times: Times { sides, seed, rounds: 0, template_seconds: 0.0, trials: Vec::new() },
+            failures: Vec::new(),
+        }
+    }
+
+    /// Runs every trial once, untimed. This is the only run of a case that is never timed, which
+    /// still counts for its behaviours.
+    pub(crate) fn warm_up(&mut self, on_outcome: &(dyn Fn(&Outcome) + Sync)) -> Result {
+        let all: Vec<_> = (0..self.jobs.len()).collect();
+        for (index, outcome) in self.run(&all, on_outcome)? {
+            let build = if self.times.sides == Sides::Builds { index % 2 } else { 0 };
+            self.times.trials.push(TrialRecord::new(&outcome, build));
+        }
+        Ok(())
+    }
+
+    /// Runs each pair once, in a random order and with a random side first.
+    pub(crate) fn round(&mut self, on_outcome: &(dyn Fn(&Outcome) + Sync)) -> Result {
+        let mut pairs = self.pairs();
+        self.rng.shuffle(&mut pairs);
+        pairs.iter_mut().for_each(|pair| self.rng.shuffle(pair));
+        for (index, outcome) in self.run(pairs.as_flattened(), on_outcome)? {
+            let trial = &mut self.times.trials[index];
+            trial.note(&outcome);
+            if outcome.passed() {
+                trial.samples.push(outcome.usage.into());
+            }
+        }
+        self.times.rounds += 1;
+        Ok(())
+    }
+
+    /// The trials in all the rounds still to come; under a budget, an estimate.
+    pub(crate) fn trials_left(&self) -> usize {
+        let done = self.times.rounds;
+        let rounds = match self.length {
+            _ if self.times.trials.is_empty() => {
+                return self.jobs.len() * (1 + self.fewest_rounds());
+            }
+            Length::Rounds(rounds) => rounds.saturating_sub(done),
+            Length::Budget(budget) => {
+                let fitting =
+                    budget.saturating_sub(self.start.elapsed()).div_duration_f64(self.last_round);
+                (fitting as usize).max(self.fewest_rounds().saturating_sub(done))
+            }
+        };
+        rounds.saturating_mul(2 * self.pairs().len())
+    }
+
+    fn fewest_rounds(&self) -> usize {
+        match self.length {
+            Length::Rounds(rounds) => rounds,
+            Length::Budget(_) => 2,
+        }
+    }
+
+    /// A pair that has failed or was skipped on either side takes no further part.
+    fn pairs(&self) -> Vec<[usize; 2]> {
+        let is_live = |index: usize| {
+            self.jobs[index].trial.case.is_timed()
+                && self.times.trials[index].status == TrialStatus::Passed
+        };
+        let pairs = (0..self.jobs.len() / 2).map(|pair| [2 * pair, 2 * pair + 1]);
+        pairs.filter(|pair| pair.iter().copied().all(is_live)).collect()
+    }
+
+    /// The outcomes by job. An unfinished pass returns none.
+    fn run(
+        &mut self,
+        order: &[usize],
+        on_outcome: &(dyn Fn(&Outcome) + Sync),
+    ) -> Result<Vec<(usize, Outcome)>> {
+        let start = Instant::now();
+        let jobs: Vec<_> = order.iter().map(|&index| self.jobs[index].clone()).collect();
+        let mut outcomes = Vec::new();
+        self.runner.run_all(&jobs, self.width, |position, outcome| {
+            on_outcome(&outcome);
+            self.times.template_seconds += outcome.usage.template.as_secs_f64();
+            self.failures.extend(outcome.failure().map(|_| outcome.clone()));
+            outcomes.push((order[position], outcome));
+            ControlFlow::Continue(())
+        })?;
+        self.last_round = start.elapsed();
+        outcomes.sort_by_key(|(index, _)| *index);
+        Ok(outcomes)
+    }
+}
