@@ -31,6 +31,7 @@
 
 mod cli;
 mod compare;
+mod coverage;
 mod digest;
 mod error;
 mod input;

@@ -1,6 +1,7 @@
 //! The front ends: one file a command, and the one for `cargo test`.
 
 mod compare;
+mod coverage;
 mod doctor;
 mod libtest;
 mod list;
@@ -42,6 +43,8 @@ enum Command {
     Time(time::Args),
     /// Set records side by side
     Compare(compare::Args),
+    /// Show the server lines that each mode reaches, on a gcov-instrumented build; write a record
+    Coverage(coverage::Args),
     /// Show the servers found, their features, and what would stop a run
     Doctor(doctor::Args),
     /// Print a completion script for a shell
@@ -82,6 +85,7 @@ fn dispatch(suites: &'static [Suite]) -> Result<Verdict> {
         Some(Command::List(args)) => list::run(suites, args),
         Some(Command::Time(args)) => time::run(suites, args),
         Some(Command::Compare(args)) => compare::run(args),
+        Some(Command::Coverage(args)) => coverage::run(suites, args),
         Some(Command::Doctor(args)) => doctor::run(args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

@@ -19,7 +19,7 @@ pub(super) struct Recording {
     output: Option<PathBuf>,
     /// Replace that file if it exists
     #[arg(long)]
-    force: bool,
+    pub(super) force: bool,
     /// The record's name in comparisons [default: the host's name]
     #[arg(long, value_parser = label)]
     label: Option<String>,

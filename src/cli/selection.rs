@@ -3,7 +3,7 @@
 use clap::ValueEnum;
 
 use super::options::or_variable;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::modes::CommitMode;
 use crate::runner::{Filter, Suite, Trial, select};
 
@@ -55,6 +55,17 @@ impl Selection {
     pub(super) fn trials(&self, suites: &'static [Suite]) -> Result<Vec<Trial>> {
         select(Trial::all(suites, self.mode.modes()?)?, &self.filters, &self.skip)
     }
+}
+
+/// For the commands that set one mode against the other.
+pub(super) fn check_both_modes(trials: &[Trial], other_remedy: &str) -> Result {
+    if trials.chunk_by(Trial::has_case_of).all(|modes| modes.len() == 2) {
+        return Ok(());
+    }
+    Err(Error::setup(
+        "this command compares the two modes, but only one is selected",
+        format!("leave out --mode, SUBTAP_MODE and filters that name a mode{other_remedy}"),
+    ))
 }
 
 /// The value of `-j`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::options::{NodeOptions, ServerOptions, duration};
 use super::recording::{Recording, round_count};
-use super::selection::{Selection, job_count};
+use super::selection::{Selection, check_both_modes, job_count};
 use super::{Verdict, output};
 use crate::error::{Error, Result};
 use crate::record::{Conditions, Measurement, Record};
@@ -98,11 +98,8 @@ pub(super) fn run(suites: &'static [Suite], args: Args) -> Result<Verdict> {
 }
 
 fn check_there_are_pairs(trials: &[Trial], builds: &[Servers], include_ignored: bool) -> Result {
-    if builds.len() == 1 && trials.chunk_by(Trial::has_case_of).any(|modes| modes.len() != 2) {
-        return Err(Error::setup(
-            "time compares the two modes, but only one is selected",
-            "leave out --mode, SUBTAP_MODE and filters that name a mode, or compare builds with --against",
-        ));
+    if builds.len() == 1 {
+        check_both_modes(trials, ", or compare builds with --against")?;
     }
     let is_timed = |trial: &Trial| {
         trial.case.is_timed()

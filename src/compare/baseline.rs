@@ -78,6 +78,7 @@ fn costs(baseline: &Entrant, entrant: &Entrant) -> Result<Vec<(String, Estimate)
                 )
             })
         }
+        Measurement::Coverage(_) => None,
     };
     costs.ok_or_else(|| {
         let (a, b) = (baseline.file.display(), entrant.file.display());

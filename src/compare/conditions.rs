@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Entrant;
-use crate::record::{Record, Server};
+use crate::record::{Record, Server, TrialRecord, TrialStatus};
 
 /// A sentence for each setting, server fact or suite that is not the same in all.
 pub(crate) fn differences(entrants: &[&Entrant]) -> Vec<String> {
@@ -59,6 +59,13 @@ fn conditions(record: &Record) -> Vec<(&'static str, String)> {
 fn describe(values: &BTreeMap<String, Vec<&str>>) -> String {
     let described = values.iter().map(|(value, names)| format!("{value} ({})", some_of(names)));
     described.collect::<Vec<_>>().join("; ")
+}
+
+/// The names of the trials that failed, if any did.
+pub(crate) fn failures(trials: &[TrialRecord]) -> Option<String> {
+    let failed = trials.iter().filter(|trial| trial.status == TrialStatus::Failed);
+    let names: Vec<_> = failed.map(TrialRecord::name).collect();
+    (!names.is_empty()).then(|| some_of(&names))
 }
 
 /// The first few, and the number of the rest.

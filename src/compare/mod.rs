@@ -2,12 +2,14 @@
 
 mod baseline;
 mod conditions;
+mod coverage;
 mod time;
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) use baseline::{Change, Gate};
+pub(crate) use coverage::{CoverageGroup, CoverageMember};
 pub(crate) use time::TimeGroup;
 
 use crate::error::Result;
@@ -42,6 +44,7 @@ impl Entrant {
 /// Records of one kind are compared with each other, and kinds follow one another.
 pub(crate) struct Comparison<'a> {
     pub(crate) times: Vec<TimeGroup<'a>>,
+    pub(crate) coverage: Option<CoverageGroup<'a>>,
     /// Against the baseline, if there is one.
     pub(crate) gate: Option<Gate<'a>>,
 }
@@ -50,6 +53,17 @@ impl<'a> Comparison<'a> {
     pub(crate) fn of(entrants: &'a [Entrant]) -> Result<Self> {
         let times = [Sides::Modes, Sides::Builds].map(|sides| TimeGroup::of(entrants, sides));
         let times = times.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
-        Ok(Self { times, gate: None })
+        Ok(Self { times, coverage: CoverageGroup::of(entrants), gate: None })
+    }
+
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let of_times = self.times.iter().flat_map(TimeGroup::caveats);
+        of_times.chain(self.coverage.iter().flat_map(CoverageGroup::caveats)).collect()
+    }
+
+    /// The cases and source files that are in no total, as not all records share them.
+    pub(crate) fn left_out(&self) -> Vec<String> {
+        let cases = self.times.iter().flat_map(|group| &group.left_out);
+        cases.chain(self.coverage.iter().flat_map(|group| &group.left_out)).cloned().collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::Entrant;
-use super::conditions::{differences, some_of};
+use super::conditions::{differences, failures, some_of};
 use crate::error::{Error, Result};
 use crate::record::{Measurement, Sides};
 use crate::timing::{Analysis, Pair};
@@ -78,18 +78,12 @@ impl<'a> TimeGroup<'a> {
                     spread * 100.0
                 )
             }));
-            let failed = analysis
-                .times
-                .trials
-                .iter()
-                .filter(|t| t.status == crate::record::TrialStatus::Failed);
-            let failed: Vec<_> = failed.map(|trial| trial.name()).collect();
-            if !failed.is_empty() {
-                warnings.push(format!(
-                    "the cases of these failed trials are not timed: {}.",
-                    some_of(&failed)
-                ));
-            }
+            let failed = failures(&analysis.times.trials);
+            warnings.extend(
+                failed.map(|names| {
+                    format!("the cases of these failed trials are not timed: {names}.")
+                }),
+            );
             caveats.extend(
                 warnings.iter().map(|warning| format!("Warning for {}: {warning}", entrant.name)),
             );

@@ -3,6 +3,7 @@
 //! Released records must open for ever: add only fields that have a default, and raise
 //! [`FORMAT_VERSION`] with a migration for anything else.
 
+mod coverage;
 mod file;
 mod machine;
 mod time;
@@ -11,6 +12,7 @@ mod trial;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+pub(crate) use coverage::{Coverage, FileCoverage, Quote, Reach, Reached, Tally};
 pub(crate) use file::{RecordFile, read};
 pub(crate) use machine::Machine;
 use serde::{Deserialize, Serialize};
@@ -51,6 +53,7 @@ pub(crate) struct Record {
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Measurement {
     Time(Times),
+    Coverage(Coverage),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -158,6 +161,7 @@ impl Record {
         self.machine.check()?;
         match &self.measurement {
             Measurement::Time(times) => times.check(),
+            Measurement::Coverage(coverage) => coverage.check(),
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::document::{self, Block};
-use super::{Table, entry, figures, html, time};
+use super::{Table, coverage, entry, figures, html, time};
 use crate::compare::{Change, Comparison, Entrant, Gate};
 use crate::error::Result;
 use crate::timing::statistics::Finding;
@@ -30,6 +30,7 @@ pub(crate) fn render(
     let blocks = || {
         let mut blocks: Vec<_> = comparison.gate.iter().flat_map(gate_blocks).collect();
         blocks.extend(comparison.times.iter().flat_map(time::side_by_side));
+        blocks.extend(comparison.coverage.iter().flat_map(coverage::side_by_side));
         blocks.push(Block::Heading("Machines".into()));
         blocks.push(Block::List(
             entrants.iter().map(|e| format!("{}: {}", e.name, e.record.machine)).collect(),
@@ -38,6 +39,7 @@ pub(crate) fn render(
     };
     let entries = || {
         let mut entries: Vec<_> = comparison.times.iter().flat_map(time::entries).collect();
+        entries.extend(comparison.coverage.iter().flat_map(coverage::entries));
         entries.sort_by_key(|entry| entry.position);
         entries
     };
@@ -73,8 +75,7 @@ fn json_report(comparison: &Comparison<'_>, records: Vec<entry::Entry>) -> Resul
         let changes: Vec<_> = gate.changes.iter().map(change).collect();
         json!({ "label": gate.baseline.record.label, "passed": gate.passes(), "changes": changes })
     });
-    let notes = comparison.times.iter().flat_map(|group| group.caveats()).collect();
-    let left_out = comparison.times.iter().flat_map(|group| group.left_out.clone()).collect();
+    let (notes, left_out) = (comparison.caveats(), comparison.left_out());
     Ok(serde_json::to_string_pretty(&Report { records, notes, left_out, baseline })? + "\n")
 }
 

@@ -2,10 +2,13 @@
 
 mod chart;
 pub(crate) mod comparison;
+pub(crate) mod coverage;
 pub(crate) mod document;
 mod entry;
 mod figures;
 mod html;
+pub(crate) mod lcov;
+pub(crate) mod listing;
 mod progress;
 pub(crate) mod run;
 mod table;

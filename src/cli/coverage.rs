@@ -1,0 +1,128 @@
+//! `subtap coverage`.
+
+use std::path::{Path, PathBuf};
+
+use super::options::{NodeOptions, ServerOptions};
+use super::recording::{Recording, round_count};
+use super::selection::{Selection, check_both_modes, job_count};
+use super::{Verdict, output};
+use crate::compare::{Comparison, Entrant};
+use crate::coverage::{Gcov, Ledger, Reader, Sources, Survey, Whereabouts};
+use crate::error::{Error, OrSetup, Result};
+use crate::modes::CommitMode;
+use crate::record::{Conditions, Measurement, Record};
+use crate::report::document::Block;
+use crate::report::run::failures;
+use crate::report::{self, Progress};
+use crate::runner::{Suite, default_jobs};
+
+const REPORT_REMEDY: &str = "choose another directory with --report-dir";
+
+#[derive(clap::Args)]
+pub(super) struct Args {
+    #[command(flatten)]
+    selection: Selection,
+    /// How often to run the trials; more rounds tell races from modes better
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = round_count)]
+    rounds: usize,
+    /// Report on these source files too, such as 'access/transam/*.c'
+    #[arg(long, value_name = "GLOB", value_parser = source_glob)]
+    sources: Vec<glob::Pattern>,
+    /// The server's build tree, if it has moved
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    build_dir: Option<PathBuf>,
+    /// The server's source tree, if it has moved
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    source_dir: Option<PathBuf>,
+    /// The gcov of the compiler that built the server
+    #[arg(long, value_name = "PROGRAM", default_value = "gcov")]
+    gcov: PathBuf,
+    /// Where the HTML and the lcov tracefiles go [default: the record's name, with -report]
+    #[arg(long, value_name = "DIR", value_hint = clap::ValueHint::DirPath)]
+    report_dir: Option<PathBuf>,
+    /// Trials to run at once [default: four a core, as memory and disk allow]
+    #[arg(short, long, value_name = "N", value_parser = job_count)]
+    jobs: Option<usize>,
+    #[command(flatten)]
+    recording: Recording,
+    #[command(flatten)]
+    servers: ServerOptions,
+    #[command(flatten)]
+    nodes: NodeOptions,
+}
+
+fn source_glob(text: &str) -> Result<glob::Pattern, glob::PatternError> {
+    glob::Pattern::new(text.trim().trim_start_matches("./").trim_end_matches('/'))
+}
+
+pub(super) fn run(suites: &'static [Suite], args: Args) -> Result<Verdict> {
+    let trials = args.selection.trials(suites)?;
+    check_both_modes(&trials, "")?;
+    let mut file = args.recording.prepare("coverage")?;
+    let beside_record = || format!("{}-report", file.path().with_extension("").display()).into();
+    let report_dir = args.report_dir.unwrap_or_else(beside_record);
+    check_report_dir(&report_dir, args.recording.force)?;
+    let servers = args.servers.find()?;
+    if servers.publisher.bin != servers.subscriber.bin {
+        return Err(Error::setup("coverage measures one build", "leave out --publisher-pg"));
+    }
+    let whereabouts = Whereabouts { build_dir: args.build_dir, source_dir: args.source_dir };
+    let reader = Reader::new(Gcov::find(&args.gcov)?, Sources::new(args.sources), whereabouts);
+    let (progress, include_ignored) = (Progress::new(), args.selection.include_ignored);
+    let runner = args.nodes.runner(include_ignored, &progress)?;
+    runner.preflight(&servers)?;
+    let mut survey = Survey::begin(&runner, &servers, reader)?;
+
+    let (label, site, builds) =
+        (&args.recording.label(), &runner.site, std::slice::from_ref(&servers));
+    let jobs = args.jobs.unwrap_or_else(|| default_jobs(site));
+    let conditions = Conditions { label, site, builds, trials: &trials, jobs, include_ignored };
+    let mut record = Record::new(&conditions, Measurement::Coverage(survey.coverage()))?;
+    progress.begin(trials.len() * args.rounds);
+    let ending = (1..=args.rounds).try_for_each(|round| {
+        let show = |outcome: &_| {
+            progress.step_with_estimate(&format!("round {round}: {}", progress.describe(outcome)))
+        };
+        survey.round(&trials, jobs, &show)?;
+        record.measurement = Measurement::Coverage(survey.coverage());
+        file.save(&record)
+    });
+    progress.finish();
+
+    args.recording.show_failures(&failures(&survey.failures))?;
+    args.recording.show(record.clone(), &file, summary)?;
+    if file.is_written() {
+        let entrants = Entrant::all(vec![(record, file.path().to_owned())]);
+        write_report(&report_dir, &survey.ledger, &summary(&Comparison::of(&entrants)?))?;
+        output::note(&format!("index.html, async.info and sync.info: {}", report_dir.display()));
+    }
+    ending.map(|()| Verdict::passed_if(survey.failures.is_empty()))
+}
+
+fn summary(comparison: &Comparison<'_>) -> Vec<Block> {
+    comparison.coverage.iter().flat_map(report::coverage::in_full).collect()
+}
+
+fn check_report_dir(directory: &Path, force: bool) -> Result {
+    if !force && directory.read_dir().is_ok_and(|mut entries| entries.next().is_some()) {
+        let cause = format!("{} is not empty", directory.display());
+        return Err(Error::setup(cause, format!("{REPORT_REMEDY}, or add --force")));
+    }
+    let existing = directory.ancestors().find(|path| path.exists()).unwrap_or(Path::new("."));
+    tempfile::tempfile_in(existing).map(drop).or_setup("write to", directory, REPORT_REMEDY)
+}
+
+fn write_report(directory: &Path, ledger: &Ledger, summary: &[Block]) -> Result {
+    std::fs::create_dir_all(directory).or_setup("create", directory, REPORT_REMEDY)?;
+    let tracefiles = CommitMode::BOTH
+        .map(|mode| (format!("{mode}.info"), report::lcov::tracefile(ledger, mode)));
+    tracefiles.into_iter().chain(report::listing::pages(ledger, summary)).try_for_each(
+        |(name, content)| {
+            std::fs::write(directory.join(name), content).or_setup(
+                "write to",
+                directory,
+                REPORT_REMEDY,
+            )
+        },
+    )
+}

@@ -1,0 +1,80 @@
+//! The coverage of several records, over the source files that are the same in all.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Entrant;
+use super::conditions::{differences, failures, some_of};
+use crate::record::{Coverage, FileCoverage, Measurement};
+
+pub(crate) struct CoverageGroup<'a> {
+    /// Never empty.
+    pub(crate) members: Vec<CoverageMember<'a>>,
+    pub(crate) left_out: Vec<String>,
+}
+
+pub(crate) struct CoverageMember<'a> {
+    pub(crate) entrant: &'a Entrant,
+    pub(crate) coverage: &'a Coverage,
+    /// Those that every record has, with the same text.
+    pub(crate) files: Vec<&'a FileCoverage>,
+}
+
+impl<'a> CoverageGroup<'a> {
+    pub(super) fn of(entrants: &'a [Entrant]) -> Option<Self> {
+        let member = |entrant: &'a Entrant| match &entrant.record.measurement {
+            Measurement::Coverage(coverage) => {
+                Some(CoverageMember { entrant, coverage, files: coverage.files.iter().collect() })
+            }
+            _ => None,
+        };
+        let mut members: Vec<_> = entrants.iter().filter_map(member).collect();
+        let mut holders = BTreeMap::<_, usize>::new();
+        for &file in members.iter().flat_map(|member| &member.files) {
+            *holders.entry((&file.name, &file.fingerprint)).or_default() += 1;
+        }
+        holders.retain(|_, holders| *holders < members.len());
+        let left_out: BTreeSet<_> = holders.into_keys().map(|(name, _)| name.clone()).collect();
+        members
+            .iter_mut()
+            .for_each(|member| member.files.retain(|file| !left_out.contains(&file.name)));
+        (!members.is_empty()).then(|| Self { members, left_out: left_out.into_iter().collect() })
+    }
+
+    /// What a reader must know before trusting the table.
+    pub(crate) fn caveats(&self) -> Vec<String> {
+        let mut caveats =
+            differences(&self.members.iter().map(|member| member.entrant).collect::<Vec<_>>());
+        let trials = |member: &CoverageMember<'_>| {
+            member
+                .coverage
+                .trials
+                .iter()
+                .map(|trial| (trial.name(), trial.status))
+                .collect::<BTreeMap<_, _>>()
+        };
+        let first = trials(&self.members[0]);
+        if self.members.iter().any(|member| trials(member) != first) {
+            caveats.push("The records did not run the same trials.".into());
+        }
+        if self.members.iter().any(|member| member.coverage.gcov != self.members[0].coverage.gcov) {
+            caveats
+                .push("The compilers differ, and may not agree on which lines have code.".into());
+        }
+        if !self.left_out.is_empty() {
+            let (count, names) = (self.left_out.len(), some_of(&self.left_out));
+            caveats.push(format!("{count} files are left out, as their source is not the same in all records: {names}."));
+        }
+        for CoverageMember { entrant, coverage, .. } in &self.members {
+            let name = &entrant.name;
+            caveats.extend(failures(&coverage.trials).map(|failed| {
+                format!("Warning for {name}: these trials failed, which distorts the lines reached: {failed}.")
+            }));
+            if coverage.rounds == 1 {
+                caveats.push(format!(
+                    "Warning for {name}: one round cannot tell a mode's lines from a race's."
+                ));
+            }
+        }
+        caveats
+    }
+}

@@ -1,0 +1,21 @@
+//! Which server code each commit mode reaches, from gcov's counters.
+
+mod gcov;
+mod ledger;
+mod reader;
+mod rounds;
+mod sources;
+#[cfg(test)]
+mod tests;
+mod tree;
+
+pub(crate) use gcov::Gcov;
+pub(crate) use ledger::{Ledger, SourceFile};
+pub(crate) use reader::Reader;
+pub(crate) use rounds::Survey;
+pub(crate) use sources::Sources;
+pub(crate) use tree::Whereabouts;
+
+const HOW_TO_BUILD: &str = "build PostgreSQL with GCC and `configure --enable-coverage` or \
+    `meson setup -Db_coverage=true`, as subtap's ci/build-coverage-postgres does, install it, \
+    and give that to --pg";

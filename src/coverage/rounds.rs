@@ -1,0 +1,94 @@
+//! Running the trials with each mode's counters kept apart.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use super::{Ledger, Reader};
+use crate::error::Result;
+use crate::modes::CommitMode;
+use crate::node::Terms;
+use crate::record::{Coverage, TrialRecord};
+use crate::runner::{Job, Outcome, Runner, Servers, Trial};
+
+pub(crate) struct Survey<'a> {
+    runner: &'a Runner,
+    servers: &'a Servers,
+    reader: Reader,
+    trials: Vec<TrialRecord>,
+    pub(crate) ledger: Ledger,
+    pub(crate) failures: Vec<Outcome>,
+}
+
+impl<'a> Survey<'a> {
+    /// Finds out with one start of the server whether its counters can be read.
+    pub(crate) fn begin(runner: &'a Runner, servers: &'a Servers, reader: Reader) -> Result<Self> {
+        let (trials, ledger, failures) = Default::default();
+        let mut survey = Self { runner, servers, reader, trials, ledger, failures };
+        let prefix = survey.new_counters()?;
+        survey.reader.check(&prefix)?;
+        std::fs::remove_dir_all(prefix)?;
+        Ok(survey)
+    }
+
+    /// A `GCOV_PREFIX` whose files exist already. An intended crash could otherwise cut short the
+    /// first writing of one, and nothing can be added to such a file. Making them reaches only
+    /// lines that any trial reaches.
+    fn new_counters(&self) -> Result<PathBuf> {
+        let prefix = self.runner.site.create_dir("counters")?;
+        let terms = Terms {
+            counters: Some(prefix.clone()),
+            ..self.runner.terms("a first start", CommitMode::Async)
+        };
+        let start = self.runner.execute(None, self.servers, terms, async |cx| {
+            let node = cx.publisher("node").start().await?;
+            node.execute("LOAD 'pgoutput'; LOAD 'libpqwalreceiver'; LOAD 'plpgsql'").await
+        });
+        start?.result.map(|()| prefix)
+    }
+
+    pub(crate) fn round(
+        &mut self,
+        trials: &[Trial],
+        width: usize,
+        on_outcome: &(dyn Fn(&Outcome) + Sync),
+    ) -> Result {
+        let prefixes = [self.new_counters()?, self.new_counters()?];
+        let uncounted = self.runner.site.create_dir("counters")?;
+        let job = |&trial: &Trial| {
+            let switches = trial.case.conduct.switches_mode;
+            let prefix = if switches { &uncounted } else { &prefixes[trial.mode as usize] };
+            Job { counters: Some(prefix.clone()), ..Job::new(trial, self.servers) }
+        };
+        let mut outcomes = Vec::new();
+        self.runner.run_all(
+            &trials.iter().map(job).collect::<Vec<_>>(),
+            width,
+            |index, outcome| {
+                on_outcome(&outcome);
+                self.failures.extend(outcome.failure().map(|_| outcome.clone()));
+                outcomes.push((index, outcome));
+                ControlFlow::Continue(())
+            },
+        )?;
+
+        let counts = [self.reader.read(&prefixes[0])?, self.reader.read(&prefixes[1])?];
+        prefixes.iter().chain([&uncounted]).try_for_each(std::fs::remove_dir_all)?;
+        outcomes.sort_by_key(|(index, _)| *index);
+        for (index, outcome) in outcomes {
+            match self.trials.get_mut(index) {
+                Some(trial) => trial.note(&outcome),
+                None => self.trials.push(TrialRecord::new(&outcome, 0)),
+            }
+        }
+        self.ledger.add_round(counts)
+    }
+
+    pub(crate) fn coverage(&self) -> Coverage {
+        Coverage {
+            rounds: self.ledger.rounds,
+            gcov: self.reader.gcov.version.clone(),
+            trials: self.trials.clone(),
+            files: self.ledger.file_records(),
+        }
+    }
+}
