@@ -433,8 +433,8 @@ async fn change_and_crash(cx: &Context, mut rng: fastrand::Rng) -> Result {
         victim.crash().await?;
         victim.start().await?;
         if victim.name() == publisher.name() {
-            // A new apply worker confirms the commits of the one before it, flushed or not. That
-            // is so in every release, and a crash straight afterwards would lose them.
+            // A new apply worker confirms the commits of the one before it, flushed or not, so a
+            // crash straight afterwards would lose them. PostgreSQL 18.6 still has this gap.
             feed.walsender_pid().await?;
             subscriber.flush_wal().await?;
         }
