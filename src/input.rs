@@ -1,8 +1,9 @@
-//! Reading the text files that users hand to subtap.
+//! Reading what users hand to subtap: text files, times and truth values.
 
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
+use std::time::Duration;
 
 use crate::error::{Error, OrSetup, Result};
 
@@ -21,4 +22,31 @@ pub(crate) fn read_text(path: &Path, limit_mb: u64, remedy: &str) -> Result<Stri
         text.remove(0);
     }
     Ok(text)
+}
+
+/// Seconds, or a number with a unit, such as `10m`.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    const LONGEST_SECONDS: f64 = 30.0 * 86_400.0;
+    let text = text.trim().to_lowercase();
+    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = match &text[number.len()..] {
+        "ms" => 0.001,
+        "" | "s" | "sec" => 1.0,
+        "m" | "min" => 60.0,
+        "h" => 3600.0,
+        _ => f64::NAN,
+    };
+    let seconds = number.trim().parse::<f64>().map(|number| number * unit).ok();
+    let seconds = seconds.filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST_SECONDS);
+    let remedy = "write a time above zero and up to 30 days, such as 90, 90s, 10m or 2h";
+    seconds.map(Duration::from_secs_f64).ok_or_else(|| remedy.into())
+}
+
+/// A truth value, as PostgreSQL's settings take it.
+pub(crate) fn boolean(text: &str) -> Option<bool> {
+    match text.to_lowercase().as_str() {
+        "on" | "true" | "yes" | "1" => Some(true),
+        "off" | "false" | "no" | "0" => Some(false),
+        _ => None,
+    }
 }

@@ -29,6 +29,7 @@
 //! Every step returns a future of a [`Result`] whose error names the line of the case that
 //! called it. No step can wait without a deadline, or time out without failing.
 
+mod bench;
 mod cli;
 mod compare;
 mod coverage;

@@ -1,5 +1,6 @@
 //! The front ends: one file a command, and the one for `cargo test`.
 
+mod bench;
 mod compare;
 mod coverage;
 mod doctor;
@@ -45,6 +46,13 @@ enum Command {
     Compare(compare::Args),
     /// Show the server lines that each mode reaches, on a gcov-instrumented build; write a record
     Coverage(coverage::Args),
+    /// Measure replication under load; write a record
+    #[command(
+        subcommand,
+        subcommand_value_name = "WORKLOAD",
+        subcommand_help_heading = "Workloads"
+    )]
+    Bench(bench::Command),
     /// Show the servers found, their features, and what would stop a run
     Doctor(doctor::Args),
     /// Print a completion script for a shell
@@ -86,6 +94,7 @@ fn dispatch(suites: &'static [Suite]) -> Result<Verdict> {
         Some(Command::Time(args)) => time::run(suites, args),
         Some(Command::Compare(args)) => compare::run(args),
         Some(Command::Coverage(args)) => coverage::run(suites, args),
+        Some(Command::Bench(workload)) => bench::run(workload),
         Some(Command::Doctor(args)) => doctor::run(args),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();

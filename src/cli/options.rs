@@ -9,6 +9,7 @@ use clap::ValueEnum;
 
 use super::output::note;
 use crate::error::{Error, Result};
+use crate::input::{boolean, duration};
 use crate::interrupt;
 use crate::modes::{Fsync, WaitTarget};
 use crate::node::{Options, Setting, Site};
@@ -16,7 +17,16 @@ use crate::report::Progress;
 use crate::runner::{Frontend, Runner, Servers};
 use crate::server::{self, Wanted};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(180);
+/// What a command takes when neither an option nor a variable says otherwise.
+#[derive(Clone, Copy)]
+pub(super) struct Defaults {
+    pub(super) fsync: Fsync,
+    pub(super) timeout: Duration,
+}
+
+impl Defaults {
+    pub(super) const USUAL: Self = Self { fsync: Fsync::Off, timeout: Duration::from_secs(180) };
+}
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Servers")]
@@ -91,16 +101,16 @@ pub(super) struct NodeOptions {
 impl NodeOptions {
     /// A runner for a command, whose reruns repeat these options.
     pub(super) fn runner(&self, include_ignored: bool, progress: &Progress) -> Result<Runner> {
-        self.runner_with(Fsync::Off, include_ignored, progress)
+        self.runner_with(Defaults::USUAL, include_ignored, progress)
     }
 
     pub(super) fn runner_with(
         &self,
-        default_fsync: Fsync,
+        defaults: Defaults,
         include_ignored: bool,
         progress: &Progress,
     ) -> Result<Runner> {
-        let options = self.resolve(default_fsync)?;
+        let options = self.resolve(defaults)?;
         interrupt::listen()?;
         let progress = progress.clone();
         Ok(Runner {
@@ -114,40 +124,34 @@ impl NodeOptions {
         })
     }
 
-    fn resolve(&self, default_fsync: Fsync) -> Result<Options> {
+    fn resolve(&self, defaults: Defaults) -> Result<Options> {
         let mut settings = match variable("TEMP_CONFIG") {
             Some(path) => Setting::read_file(path.as_ref())?,
             None => Vec::new(),
         };
         // Upstream's harness overrides these too, and build farms' files commonly have some.
-        settings.retain(|setting| {
-            let check = setting.check_for_all_nodes();
-            check
-                .map_err(|_| {
-                    note(&format!("note: subtap overrides {} of TEMP_CONFIG", setting.name))
-                })
-                .is_ok()
-        });
+        for setting in settings.extract_if(.., |setting| setting.check_for_all_nodes().is_err()) {
+            note(&format!("note: subtap overrides {} of TEMP_CONFIG", setting.name));
+        }
         settings.extend(self.set.iter().cloned());
 
         // Results are labelled with this one, so it must have a single source.
         let fsync_setting = settings.extract_if(.., |setting| setting.name == "fsync").last();
-        let fsync_setting =
-            fsync_setting.map(|setting| match setting.value.to_lowercase().as_str() {
-                "on" | "true" | "yes" | "1" => Ok(Fsync::On),
-                "off" | "false" | "no" | "0" => Ok(Fsync::Off),
-                _ => Err(Error::setup(format!("{setting} is not valid"), "write on or off")),
-            });
+        let fsync_setting = fsync_setting.map(|setting| match boolean(&setting.value) {
+            Some(true) => Ok(Fsync::On),
+            Some(false) => Ok(Fsync::Off),
+            None => Err(Error::setup(format!("{setting} is not valid"), "write on or off")),
+        });
         let fsync = or_variable(self.fsync, "SUBTAP_FSYNC", choice)?.or(fsync_setting.transpose()?);
 
         let timeout = or_variable(self.timeout, "PG_TEST_TIMEOUT_DEFAULT", duration)?
-            .unwrap_or(DEFAULT_TIMEOUT);
+            .unwrap_or(defaults.timeout);
         let words = |text: &str| shlex::split(text).ok_or_else(|| "close its quotes".to_owned());
         let work_dir =
             self.work_dir.clone().or_else(|| variable("SUBTAP_WORK_DIR").map(PathBuf::from));
         Ok(Options {
             wait: or_variable(self.wait, "SUBTAP_WAIT", choice)?.unwrap_or(WaitTarget::Replay),
-            fsync: fsync.unwrap_or(default_fsync),
+            fsync: fsync.unwrap_or(defaults.fsync),
             timeout,
             control_timeout: or_variable(None, "PGCTLTIMEOUT", duration)?
                 .unwrap_or(timeout.max(Duration::from_secs(60))),
@@ -198,22 +202,4 @@ pub(super) fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
         let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
         format!("write one of: {}", names.join(", "))
     })
-}
-
-/// Seconds, or a number with a unit, such as `10m`.
-pub(super) fn duration(text: &str) -> Result<Duration, String> {
-    const LONGEST_SECONDS: f64 = 30.0 * 86_400.0;
-    let text = text.trim().to_lowercase();
-    let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let unit = match &text[number.len()..] {
-        "ms" => 0.001,
-        "" | "s" | "sec" => 1.0,
-        "m" | "min" => 60.0,
-        "h" => 3600.0,
-        _ => f64::NAN,
-    };
-    let seconds = number.trim().parse::<f64>().map(|number| number * unit).ok();
-    let seconds = seconds.filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST_SECONDS);
-    let remedy = "write a time above zero and up to 30 days, such as 90, 90s, 10m or 2h";
-    seconds.map(Duration::from_secs_f64).ok_or_else(|| remedy.into())
 }

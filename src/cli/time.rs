@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use super::options::{NodeOptions, ServerOptions, duration};
+use super::options::{NodeOptions, ServerOptions};
 use super::recording::{Recording, round_count};
 use super::selection::{Selection, check_both_modes, job_count};
 use super::{Verdict, output};
 use crate::error::{Error, Result};
+use crate::input::duration;
 use crate::record::{Conditions, Measurement, Record};
 use crate::report::run::failures;
 use crate::report::{self, Progress};

@@ -1,8 +1,8 @@
 //! Whether records are slower than a baseline.
 
-use super::{Entrant, TimeGroup};
+use super::{BenchGroup, Entrant, TimeGroup};
 use crate::error::{Error, Result};
-use crate::record::Measurement;
+use crate::record::{Measurement, MetricKind};
 use crate::timing::statistics::{Estimate, Finding, findings};
 
 pub(crate) struct Gate<'a> {
@@ -58,33 +58,43 @@ impl<'a> Gate<'a> {
     }
 }
 
-/// Each cost that the two records have in common, the second's over the baseline's.
+/// The cost of each side of the headline, the second record's over the baseline's.
 fn costs(baseline: &Entrant, entrant: &Entrant) -> Result<Vec<(String, Estimate)>> {
+    let both = [baseline, entrant];
     let costs = match &baseline.record.measurement {
-        Measurement::Time(times) => {
-            TimeGroup::of([baseline, entrant], times.sides)?.and_then(|group| {
-                let [(_, old), (_, new)] = &group.members[..] else { return None };
-                let sides = group
-                    .sides
-                    .names()
-                    .into_iter()
-                    .zip(old.total.sides.iter().zip(&new.total.sides));
-                Some(
-                    sides
-                        .map(|(name, (old, new))| {
-                            (name.into(), Estimate::unpaired(&old.rounds, &new.rounds))
-                        })
-                        .collect(),
-                )
+        Measurement::Time(times) => TimeGroup::of(both, times.sides)?.and_then(|group| {
+            let [(_, old), (_, new)] = &group.members[..] else { return None };
+            let [old, new] =
+                [old, new].map(|times| times.total.sides.clone().map(|side| side.rounds));
+            Some(side_by_side(group.sides.names(), &old, &new))
+        }),
+        Measurement::Bench(_) => BenchGroup::all(both).first().and_then(|group| {
+            let [old, new] = &group.members[..] else { return None };
+            let (sides, [(before, _), (after, _)]) =
+                (old.sides(), [old.headline(), new.headline()]);
+            old.shared.iter().any(|row| row.name == new.shared[0].name).then(|| {
+                match old.headline_metric().kind {
+                    MetricKind::Rate => side_by_side(sides, &after, &before),
+                    _ => side_by_side(sides, &before, &after),
+                }
             })
-        }
+        }),
         Measurement::Coverage(_) => None,
     };
     costs.ok_or_else(|| {
         let (a, b) = (baseline.file.display(), entrant.file.display());
         Error::setup(
             format!("{b} has no times of the kind that the baseline {a} has"),
-            "take both records with the same command",
+            "take both records with the same command and parameters",
         )
     })
+}
+
+fn side_by_side(
+    names: [&str; 2],
+    old: &[Vec<f64>; 2],
+    new: &[Vec<f64>; 2],
+) -> Vec<(String, Estimate)> {
+    let sides = names.into_iter().zip(old.iter().zip(new)).filter(|(_, (old, _))| !old.is_empty());
+    sides.map(|(name, (old, new))| (name.into(), Estimate::unpaired(old, new))).collect()
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Entrant;
-use crate::record::{Record, Server, TrialRecord, TrialStatus};
+use crate::record::{Measurement, Record, Server, TrialRecord, TrialStatus};
 
 /// A sentence for each setting, server fact or suite that is not the same in all.
 pub(crate) fn differences(entrants: &[&Entrant]) -> Vec<String> {
@@ -36,6 +36,12 @@ fn conditions(record: &Record) -> Vec<(&'static str, String)> {
     let version =
         |server: &Option<Server>| server.as_ref().map_or("none".into(), |s| s.version.clone());
     let yes_no = |holds| if holds { "yes" } else { "no" }.to_owned();
+    let parameters = match &record.measurement {
+        Measurement::Bench(bench) => {
+            bench.parameters.iter().map(|(name, values)| format!("--{name} {values}")).collect()
+        }
+        _ => Vec::new(),
+    };
     vec![
         ("The server version", record.server.version.clone()),
         ("The second server", version(&record.second_server)),
@@ -51,6 +57,7 @@ fn conditions(record: &Record) -> Vec<(&'static str, String)> {
         ("The initdb command", list(settings.initdb_options.clone())),
         ("--include-ignored", yes_no(settings.include_ignored)),
         ("--keep", yes_no(settings.keep)),
+        ("The workload's size", list(parameters)),
         ("subtap's version", record.subtap.clone()),
         ("subtap's build", if settings.optimised { "release" } else { "debug" }.into()),
     ]

@@ -1,6 +1,7 @@
 //! Setting records side by side.
 
 mod baseline;
+mod bench;
 mod conditions;
 mod coverage;
 mod time;
@@ -9,6 +10,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) use baseline::{Change, Gate};
+pub(crate) use bench::{BenchGroup, BenchMember};
 pub(crate) use coverage::{CoverageGroup, CoverageMember};
 pub(crate) use time::TimeGroup;
 
@@ -45,6 +47,7 @@ impl Entrant {
 pub(crate) struct Comparison<'a> {
     pub(crate) times: Vec<TimeGroup<'a>>,
     pub(crate) coverage: Option<CoverageGroup<'a>>,
+    pub(crate) benches: Vec<BenchGroup<'a>>,
     /// Against the baseline, if there is one.
     pub(crate) gate: Option<Gate<'a>>,
 }
@@ -53,12 +56,21 @@ impl<'a> Comparison<'a> {
     pub(crate) fn of(entrants: &'a [Entrant]) -> Result<Self> {
         let times = [Sides::Modes, Sides::Builds].map(|sides| TimeGroup::of(entrants, sides));
         let times = times.into_iter().filter_map(Result::transpose).collect::<Result<_>>()?;
-        Ok(Self { times, coverage: CoverageGroup::of(entrants), gate: None })
+        Ok(Self {
+            times,
+            coverage: CoverageGroup::of(entrants),
+            benches: BenchGroup::all(entrants),
+            gate: None,
+        })
     }
 
     pub(crate) fn caveats(&self) -> Vec<String> {
         let of_times = self.times.iter().flat_map(TimeGroup::caveats);
-        of_times.chain(self.coverage.iter().flat_map(CoverageGroup::caveats)).collect()
+        let of_coverage = self.coverage.iter().flat_map(CoverageGroup::caveats);
+        of_times
+            .chain(of_coverage)
+            .chain(self.benches.iter().flat_map(BenchGroup::caveats))
+            .collect()
     }
 
     /// The cases and source files that are in no total, as not all records share them.

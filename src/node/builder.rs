@@ -29,6 +29,10 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("wal_retrieve_retry_interval", "20ms"),
 ];
 
+/// PostgreSQL's own values, which replace those above in a benchmark.
+const UNDER_LOAD: &[(&str, &str)] =
+    &[("log_statement", "none"), ("shared_buffers", "128MB"), ("autovacuum", "on")];
+
 /// Where a node's data directory comes from.
 pub(crate) enum Origin {
     Initdb { publishes: bool },
@@ -126,7 +130,7 @@ impl NodeBuilder {
         }
         let site = &self.sandbox.site;
         let mut options = vec!["--locale=C".to_owned(), "--encoding=UTF8".to_owned()];
-        if self.version().can_choose_wal_segment_size() {
+        if self.version().can_choose_wal_segment_size() && !self.sandbox.terms.is_under_load {
             options.push("--wal-segsize=1".to_owned());
         }
         // The last of a repeated option wins, and a case knows best what it needs.
@@ -142,8 +146,10 @@ impl NodeBuilder {
             Origin::BackupOf(primary) => all.clone_from(&primary.cluster().settings.borrow()),
             Origin::Initdb { publishes } => {
                 let options = &self.sandbox.site.options;
-                all.extend(DEFAULTS.iter().map(|(name, value)| Setting::new(name, value)));
-                if self.version().has_io_workers() {
+                let is_under_load = self.sandbox.terms.is_under_load;
+                let defaults = DEFAULTS.iter().chain(if is_under_load { UNDER_LOAD } else { &[] });
+                all.extend(defaults.map(|(name, value)| Setting::new(name, value)));
+                if self.version().has_io_workers() && !is_under_load {
                     all.push(Setting::new("io_workers", 1));
                 }
                 all.extend(options.settings.iter().cloned());

@@ -28,6 +28,8 @@ pub(crate) struct Terms {
     pub(crate) conduct: Conduct,
     /// The `GCOV_PREFIX` of its servers, which then stop in a way that writes their counters.
     pub(crate) counters: Option<PathBuf>,
+    /// Its nodes are set up as for production, and not to start quickly and log everything.
+    pub(crate) is_under_load: bool,
     /// Told what a wait that is taking long is for.
     pub(crate) on_slow: Box<dyn Fn(&str)>,
 }

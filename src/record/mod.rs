@@ -3,6 +3,7 @@
 //! Released records must open for ever: add only fields that have a default, and raise
 //! [`FORMAT_VERSION`] with a migration for anything else.
 
+mod bench;
 mod coverage;
 mod file;
 mod machine;
@@ -12,6 +13,7 @@ mod trial;
 use std::collections::BTreeMap;
 use std::time::SystemTime;
 
+pub(crate) use bench::{Bench, Cell, Metric, MetricKind, Observation};
 pub(crate) use coverage::{Coverage, FileCoverage, Quote, Reach, Reached, Tally};
 pub(crate) use file::{RecordFile, read};
 pub(crate) use machine::Machine;
@@ -54,6 +56,7 @@ pub(crate) struct Record {
 pub(crate) enum Measurement {
     Time(Times),
     Coverage(Coverage),
+    Bench(Bench),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -162,6 +165,7 @@ impl Record {
         match &self.measurement {
             Measurement::Time(times) => times.check(),
             Measurement::Coverage(coverage) => coverage.check(),
+            Measurement::Bench(bench) => bench.check(),
         }
     }
 }

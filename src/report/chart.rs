@@ -11,7 +11,12 @@ pub(crate) enum Chart {
     Ratios { below: String, above: String, points: Vec<Point> },
     /// A bar for each name, made of the same parts.
     Stacks { parts: &'static [&'static str], unit: &'static str, bars: Vec<(String, Vec<f64>)> },
+    /// Small plots over time, each with a title and its sides.
+    Courses { title: String, plots: Vec<(String, Vec<Course>)> },
 }
+
+/// A side's name, and its line of seconds and values in each round.
+type Course = (String, Vec<Vec<[f64; 2]>>);
 
 pub(crate) struct Point {
     pub(super) name: String,
@@ -24,6 +29,10 @@ impl Chart {
         match self {
             Self::Ratios { below, above, points } => ratios(below, above, points),
             Self::Stacks { parts, unit, bars } => stacks(parts, unit, bars),
+            Self::Courses { title, plots } => html! {
+                h3 { (printable(title)) }
+                .courses { @for (name, sides) in plots { (course(name, sides)) } }
+            },
         }
     }
 }
@@ -83,6 +92,32 @@ fn stacks(parts: &[&str], unit: &str, bars: &[(String, Vec<f64>)]) -> Markup {
                     span.value { (number(values.iter().sum())) " " (unit) }
                 }
             }
+        }
+    }
+}
+
+/// Both axes begin at zero.
+fn course(name: &str, sides: &[Course]) -> Markup {
+    let points = || sides.iter().flat_map(|(_, rounds)| rounds).flatten();
+    let [end, top] = [0, 1].map(|axis| points().map(|point| point[axis]).fold(0.0, f64::max));
+    let place = |[at, value]: &[f64; 2]| {
+        format!("{:.1},{:.1}", 100.0 * at / end.max(1e-9), 99.0 - 98.0 * value / top.max(1e-9))
+    };
+    html! {
+        figure.course {
+            figcaption {
+                b { (printable(name)) }
+                @for (n, (side, _)) in (1..).zip(sides) { span { i.(format!("part{n}")) {} (printable(side)) } }
+            }
+            .ticks { span { (number(top)) } span { "0" } }
+            svg viewBox="0 0 100 100" preserveAspectRatio="none" {
+                @for (n, (_, rounds)) in (1..).zip(sides) {
+                    @for line in rounds {
+                        polyline.(format!("line{n}")) points=(line.iter().map(place).collect::<Vec<_>>().join(" ")) {}
+                    }
+                }
+            }
+            .time { span { "0" } span { (number(end)) " s" } }
         }
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::document::{self, Block};
-use super::{Table, coverage, entry, figures, html, time};
+use super::{Table, bench, coverage, entry, figures, html, time};
 use crate::compare::{Change, Comparison, Entrant, Gate};
 use crate::error::Result;
 use crate::timing::statistics::Finding;
@@ -31,6 +31,7 @@ pub(crate) fn render(
         let mut blocks: Vec<_> = comparison.gate.iter().flat_map(gate_blocks).collect();
         blocks.extend(comparison.times.iter().flat_map(time::side_by_side));
         blocks.extend(comparison.coverage.iter().flat_map(coverage::side_by_side));
+        blocks.extend(comparison.benches.iter().flat_map(bench::side_by_side));
         blocks.push(Block::Heading("Machines".into()));
         blocks.push(Block::List(
             entrants.iter().map(|e| format!("{}: {}", e.name, e.record.machine)).collect(),
@@ -40,6 +41,7 @@ pub(crate) fn render(
     let entries = || {
         let mut entries: Vec<_> = comparison.times.iter().flat_map(time::entries).collect();
         entries.extend(comparison.coverage.iter().flat_map(coverage::entries));
+        entries.extend(comparison.benches.iter().flat_map(bench::entries));
         entries.sort_by_key(|entry| entry.position);
         entries
     };

@@ -153,7 +153,7 @@ pub(super) fn entries(group: &CoverageGroup<'_>) -> Vec<Entry> {
         let tally = lines(files);
         let values = [tally.r#async, tally.sync].map(|count| count as f64);
         let ratio = (tally.r#async > 0).then(|| values[1] / values[0]);
-        Line { ratio, ..Line::new(name, "lines", ["async", "sync"], values) }
+        Line { ratio, ..Line::new(name, "lines", ["async", "sync"], values.map(Some)) }
     };
     let entry = |member: &CoverageMember<'_>| {
         let mut entry = Entry::new(member.entrant, "coverage", line("total", &member.files));

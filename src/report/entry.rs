@@ -19,6 +19,7 @@ pub(super) struct Entry {
     headline: Line,
     pub(super) behaviours_async: Option<usize>,
     pub(super) behaviours_sync: Option<usize>,
+    pub(super) notes: Vec<String>,
     /// The suites, source files or workload rows behind the headline.
     pub(super) items: Vec<Line>,
     /// What only this kind of record has.
@@ -46,22 +47,15 @@ impl Line {
         item: &str,
         unit: &str,
         [first, second]: [&str; 2],
-        values: [f64; 2],
+        [first_value, second_value]: [Option<f64>; 2],
     ) -> Self {
         let [item, unit, first, second] = [item, unit, first, second].map(str::to_owned);
-        let [first_value, second_value] = values.map(Some);
         Self { item, unit, first, second, first_value, second_value, ..Self::default() }
     }
 
-    pub(super) fn with_estimate(self, estimate: &Estimate, verdict: String) -> Self {
+    pub(super) fn with_estimate(self, estimate: &Estimate, verdict: Option<String>) -> Self {
         let (ratio_low, ratio_high) = estimate.interval().unzip();
-        Self {
-            ratio: Some(estimate.ratio()),
-            ratio_low,
-            ratio_high,
-            verdict: Some(verdict),
-            ..self
-        }
+        Self { ratio: Some(estimate.ratio()), ratio_low, ratio_high, verdict, ..self }
     }
 }
 
@@ -81,6 +75,7 @@ impl Entry {
             headline,
             behaviours_async: None,
             behaviours_sync: None,
+            notes: Vec::new(),
             items: Vec::new(),
             details: details.into_iter().map(|(name, value)| (name.to_owned(), value)).collect(),
         }
@@ -105,6 +100,7 @@ pub(super) fn csv(entries: &[Entry]) -> Result<String> {
         "ratio_high",
         "behaviours_async",
         "behaviours_sync",
+        "notes",
     ])?;
     let headlines =
         entries.iter().map(|e| (e, &e.headline, [e.behaviours_async, e.behaviours_sync]));
@@ -115,7 +111,7 @@ pub(super) fn csv(entries: &[Entry]) -> Result<String> {
             [&entry.label, entry.kind, &line.item, &line.unit, &line.first, &line.second, verdict];
         let numbers =
             [line.first_value, line.second_value, line.ratio, line.ratio_low, line.ratio_high];
-        writer.serialize((texts.map(inert), numbers, behaviours))?;
+        writer.serialize((texts.map(inert), numbers, behaviours, inert(&entry.notes.join(" "))))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }

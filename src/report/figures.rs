@@ -1,5 +1,6 @@
-//! How numbers and findings are written.
+//! How numbers, findings and a run's conditions are written.
 
+use crate::record::Record;
 use crate::timing::statistics::{Estimate, Finding};
 
 /// About three significant digits, without an exponent for any usual value.
@@ -53,4 +54,34 @@ pub(super) fn full_verdict(finding: Finding, sides: [&str; 2]) -> String {
         }
         _ => verdict(finding, sides),
     }
+}
+
+/// A ratio as a change in percent.
+pub(super) fn change(ratio: f64) -> String {
+    match (ratio - 1.0) * 100.0 {
+        huge @ 1e6.. => format!("{huge:+.0e}%"),
+        large @ (10.0.. | -99.0..=-10.0) => format!("{large:+.0}%"),
+        small => format!("{small:+.1}%"),
+    }
+}
+
+pub(super) fn change_interval(estimate: &Estimate) -> String {
+    estimate
+        .interval()
+        .map_or("-".into(), |(low, high)| format!("{}..{}", change(low), change(high)))
+}
+
+pub(super) fn conditions(record: &Record) -> String {
+    let settings = &record.settings;
+    let servers = match &record.second_server {
+        None => format!("PostgreSQL {}", record.server.version),
+        Some(second) => {
+            let first = &record.server;
+            format!(
+                "First {} in {}, second {} in {}",
+                first.version, first.bin, second.version, second.bin
+            )
+        }
+    };
+    format!("{servers}, wait {}, fsync {}, -j {}", settings.wait, settings.fsync, settings.jobs)
 }

@@ -1,5 +1,6 @@
 //! Turning outcomes and records into text, for people and for programs.
 
+pub(crate) mod bench;
 mod chart;
 pub(crate) mod comparison;
 pub(crate) mod coverage;

@@ -14,7 +14,9 @@ impl Table {
     }
 
     pub(crate) fn push(&mut self, row: impl IntoIterator<Item = impl AsRef<str>>) {
-        self.rows.push(cells(row));
+        let mut row = cells(row);
+        row.resize(row.len().max(self.header.len()), String::new());
+        self.rows.push(row);
     }
 
     /// Columns of numbers are set to the right.

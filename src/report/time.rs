@@ -19,21 +19,6 @@ fn behaviours(analysis: &Analysis<'_>) -> [usize; 2] {
     CommitMode::BOTH.map(|mode| TrialRecord::count_proven(&analysis.times.trials, mode))
 }
 
-fn conditions(entrant: &Entrant) -> String {
-    let (record, settings) = (&entrant.record, &entrant.record.settings);
-    let servers = match &record.second_server {
-        None => format!("PostgreSQL {}", record.server.version),
-        Some(second) => {
-            let first = &record.server;
-            format!(
-                "First {} in {}, second {} in {}",
-                first.version, first.bin, second.version, second.bin
-            )
-        }
-    };
-    format!("{servers}, wait {}, fsync {}, -j {}", settings.wait, settings.fsync, settings.jobs)
-}
-
 /// What `time` prints for the record that it has just taken.
 pub(crate) fn in_full(group: &TimeGroup<'_>) -> Vec<Block> {
     let ((entrant, analysis), sides @ [first, second]) = (&group.members[0], group.sides.names());
@@ -70,7 +55,7 @@ pub(crate) fn in_full(group: &TimeGroup<'_>) -> Vec<Block> {
             "{}; {} rounds, seed {}. Seconds a round: the median and the best. The ratio is {second} \
              over {first}. The suites' verdicts allow for their number, so they take more than an \
              interval that excludes 1.",
-            conditions(entrant),
+            figures::conditions(&entrant.record),
             times.rounds,
             times.seed
         )),
@@ -156,7 +141,7 @@ pub(super) fn side_by_side(group: &TimeGroup<'_>) -> Vec<Block> {
         )),
     ];
     if let [(entrant, _)] = group.members[..] {
-        blocks.push(Block::Paragraph(conditions(entrant) + "."));
+        blocks.push(Block::Paragraph(figures::conditions(&entrant.record) + "."));
     }
 
     let mut phases =
@@ -209,8 +194,8 @@ fn suites(group: &TimeGroup<'_>) -> Vec<Block> {
 pub(super) fn entries(group: &TimeGroup<'_>) -> Vec<Entry> {
     let names = group.sides.names();
     let line = |Summary { name, sides, estimate, finding }: &Summary| {
-        let line = Line::new(name, "s", names, sides.each_ref().map(|side| side.median()));
-        line.with_estimate(estimate, figures::verdict(*finding, names))
+        let line = Line::new(name, "s", names, sides.each_ref().map(|side| Some(side.median())));
+        line.with_estimate(estimate, Some(figures::verdict(*finding, names)))
     };
     let entry = |(entrant, analysis): &(&Entrant, Analysis<'_>)| {
         let total = &analysis.total;

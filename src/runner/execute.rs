@@ -78,7 +78,7 @@ impl Runner {
     pub(crate) fn terms(&self, name: &str, mode: CommitMode) -> Terms {
         let (notify, name) = (self.notify.clone(), name.to_owned());
         let on_slow = Box::new(move |what: &str| notify(&format!("slow: {name} {what}")));
-        Terms { mode, conduct: Conduct::default(), counters: None, on_slow }
+        Terms { mode, conduct: Conduct::default(), counters: None, is_under_load: false, on_slow }
     }
 
     /// Runs `body` on this thread, which the servers' lives are tied to. Files are kept only if

@@ -13,6 +13,11 @@ impl Version {
         self.major() >= 15
     }
 
+    /// The subscription option `retain_dead_tuples`.
+    pub(crate) fn can_retain_dead_tuples(self) -> bool {
+        self.major() >= 19
+    }
+
     /// The `io_workers` setting.
     pub(crate) fn has_io_workers(self) -> bool {
         self.major() == 18

@@ -1,0 +1,157 @@
+//! The installation's pgbench as a source of load, and watching a subscription under it.
+
+use std::time::{Duration, Instant};
+
+use super::workload::assert_same_tables;
+use crate::error::{Error, Result};
+use crate::record::Observation;
+use crate::{Client, Node, Subscription};
+
+const TABLES: [&str; 4] =
+    ["pgbench_accounts", "pgbench_branches", "pgbench_history", "pgbench_tellers"];
+/// More points than this in a course over time would only make the record large.
+const MOST_SAMPLES: u32 = 200;
+pub(super) const LAG_SERIES: &str = "apply lag, MB";
+
+/// pgbench's tables in one schema of a node.
+pub(super) struct Pgbench<'a> {
+    node: &'a Node,
+    schema: &'static str,
+}
+
+pub(super) struct Load {
+    pub(super) tps: f64,
+    transactions: u64,
+    /// Seconds from the start, and the rate until then.
+    course: Vec<[f64; 2]>,
+}
+
+impl Load {
+    pub(super) fn record(self, name: &str, seen: &mut Observation) {
+        seen.set(name, self.tps);
+        seen.series.insert(format!("{name}, TPS"), self.course);
+    }
+}
+
+/// The tables, their indexes and the WAL of filling them.
+pub(super) fn data_mb(scale: u32) -> u64 {
+    32 * u64::from(scale)
+}
+
+/// A generous rate of WAL and growth under load, for estimates of disk space.
+pub(super) const LOAD_MB_PER_SECOND: u64 = 4;
+
+impl<'a> Pgbench<'a> {
+    pub(super) async fn initialise(
+        node: &'a Node,
+        schema: &'static str,
+        scale: u32,
+    ) -> Result<Self> {
+        node.execute(&format!("CREATE SCHEMA {schema}")).await?;
+        let pgbench = Self { node, schema };
+        finish(pgbench.client().args(["--initialize", "--quiet", &format!("--scale={scale}")]))
+            .await?;
+        Ok(pgbench)
+    }
+
+    /// The same tables on another node, without rows.
+    pub(super) async fn empty(node: &'a Node, schema: &'static str) -> Result<Self> {
+        let pgbench = Self::initialise(node, schema, 1).await?;
+        node.execute(&format!("TRUNCATE {}", pgbench.tables().join(", "))).await?;
+        Ok(pgbench)
+    }
+
+    pub(super) fn tables(&self) -> [String; 4] {
+        TABLES.map(|table| format!("{}.{table}", self.schema))
+    }
+
+    fn client(&self) -> Client {
+        self.node.client("pgbench").env("PGOPTIONS", &format!("-c search_path={}", self.schema))
+    }
+
+    pub(super) async fn run(&self, clients: u32, seconds: u32) -> Result<Load> {
+        let threads =
+            std::thread::available_parallelism().map_or(1, usize::from).min(clients as usize);
+        let pgbench = self.client().lasting(Duration::from_secs(seconds.into())).args([
+            "--no-vacuum".to_owned(),
+            format!("--client={clients}"),
+            format!("--jobs={threads}"),
+            format!("--time={seconds}"),
+            format!("--progress={}", seconds.div_ceil(MOST_SAMPLES)),
+        ]);
+        let output = finish(pgbench).await?;
+        let number_after = |prefix| {
+            let rest = output.stdout.lines().rev().find_map(|line| line.strip_prefix(prefix))?;
+            rest.split(' ').next()?.parse::<f64>().ok().filter(|number| *number > 0.0)
+        };
+        let results =
+            number_after("tps = ").zip(number_after("number of transactions actually processed: "));
+        let (tps, transactions) = results
+            .ok_or_else(|| Error::new("pgbench did no work").with("output", &output.stdout))?;
+        let point = |line: &str| match line.split(' ').collect::<Vec<_>>()[..] {
+            ["progress:", at, "s,", tps, ..] => Some([at.parse().ok()?, tps.parse().ok()?]),
+            _ => None,
+        };
+        let load = Load {
+            tps,
+            transactions: transactions as u64,
+            course: output.stderr.lines().filter_map(point).collect(),
+        };
+
+        let books = format!(
+            "SELECT count(*), sum(delta) = (SELECT sum(abalance) FROM {0}.pgbench_accounts) FROM {0}.pgbench_history",
+            self.schema
+        );
+        self.node.assert_rows(&books, &[&format!("{}|t", load.transactions)]).await?;
+        Ok(load)
+    }
+
+    /// Waits for the subscriber, records how long that took, and compares every table.
+    pub(super) async fn finish_replication(
+        &self,
+        feed: &Subscription,
+        subscriber: &Node,
+        seen: &mut Observation,
+    ) -> Result {
+        let start = Instant::now();
+        feed.wait_for_catchup().await?;
+        seen.set("catch-up after the load", start.elapsed().as_secs_f64());
+        let lags = seen.series.get(LAG_SERIES).map_or(&[][..], Vec::as_slice);
+        seen.set(
+            "apply lag, mean",
+            lags.iter().map(|[_, lag]| lag).sum::<f64>() / lags.len().max(1) as f64,
+        );
+        assert_same_tables(self.node, subscriber, &self.tables().each_ref().map(String::as_str))
+            .await
+    }
+}
+
+async fn finish(pgbench: Client) -> Result<crate::Output> {
+    let output = pgbench.run().await?;
+    if output.success {
+        Ok(output)
+    } else {
+        Err(Error::new("pgbench failed").with("output", output.stderr))
+    }
+}
+
+/// Calls `look` at even intervals for as long as a load of this length runs.
+pub(super) async fn sample(seconds: u32, mut look: impl AsyncFnMut(Duration) -> Result) -> Result {
+    let (start, length) = (Instant::now(), Duration::from_secs(seconds.into()));
+    let interval = (length / MOST_SAMPLES).max(Duration::from_millis(250));
+    for due in (1..).map(|step| interval * step).take_while(|due| *due <= length) {
+        tokio::time::sleep_until((start + due).into()).await;
+        look(start.elapsed()).await?;
+    }
+    Ok(())
+}
+
+/// How much of the publisher's WAL the subscription has yet to replay.
+pub(super) async fn lag_mb(publisher: &Node, feed: &Subscription) -> Result<f64> {
+    let lag = format!(
+        "SELECT greatest(pg_current_wal_lsn() - coalesce(replay_lsn, confirmed_flush_lsn), 0) / 1048576
+         FROM pg_replication_slots LEFT JOIN pg_stat_replication ON pid = active_pid WHERE slot_name = '{}'",
+        feed.name()
+    );
+    publisher.value(&lag).await
+}

@@ -1,0 +1,194 @@
+//! Reports on a workload: one record in full, and several side by side.
+
+use std::collections::BTreeSet;
+
+use super::Table;
+use super::chart::{Chart, Point};
+use super::document::Block;
+use super::entry::{Entry, Line};
+use super::figures::{self, change, change_interval, number};
+use crate::bench::Contrast;
+use crate::compare::{BenchGroup, BenchMember};
+use crate::record::{Cell, Metric, MetricKind};
+use crate::timing::statistics::{Estimate, Finding, findings, median};
+
+/// The sides in the order that makes a verdict on costs true of this metric.
+fn as_costs<'a>(metric: &Metric, [first, second]: [&'a str; 2]) -> [&'a str; 2] {
+    if metric.kind == MetricKind::Rate { [second, first] } else { [first, second] }
+}
+
+fn middle(values: &[f64]) -> Option<f64> {
+    (!values.is_empty()).then(|| median(values))
+}
+
+fn medians(row: &Contrast<'_>, metric: &Metric) -> [Option<f64>; 2] {
+    [Some(row.first), row.second].map(|cell| middle(&cell?.values(metric)))
+}
+
+/// With findings that allow for the number of rows.
+fn estimates(rows: &[Contrast<'_>], metric: &Metric) -> Vec<Option<(Estimate, Finding)>> {
+    let estimates: Vec<_> = rows.iter().map(|row| row.estimate(metric)).collect();
+    let mut findings =
+        findings(&estimates.iter().flatten().copied().collect::<Vec<_>>()).into_iter();
+    estimates.into_iter().map(|estimate| Some((estimate?, findings.next()?))).collect()
+}
+
+fn header([first, second]: [&str; 2], subject: &str) -> Table {
+    Table::new([subject, first, second, "change", "interval", "verdict"])
+}
+
+fn cells(
+    name: &str,
+    metric: &Metric,
+    sides: [&str; 2],
+    values: [Option<f64>; 2],
+    result: Option<(Estimate, Finding)>,
+) -> Vec<String> {
+    let mut cells = vec![name.to_owned()];
+    cells.extend(values.map(|value| value.map_or("-".into(), number)));
+    cells.extend(result.into_iter().flat_map(|(estimate, finding)| {
+        let verdict = figures::short_verdict(finding, as_costs(metric, sides));
+        [change(estimate.ratio()), change_interval(&estimate), verdict]
+    }));
+    cells
+}
+
+fn details(member: &BenchMember<'_>) -> Vec<Block> {
+    let (bench, sides) = (member.bench, member.sides());
+    let parameters: Vec<_> =
+        bench.parameters.iter().map(|(name, values)| format!("--{name} {values}")).collect();
+    let (conditions, rounds) = (figures::conditions(&member.entrant.record), bench.rounds);
+    let caption = format!(
+        "{} {}. {conditions}. Medians of {rounds} rounds, and the change with its 95% interval; \
+         \"no difference\" means that none was detected.",
+        bench.workload,
+        parameters.join(" ")
+    );
+    let mut blocks = vec![Block::Paragraph(caption)];
+    let (counts, speeds): (Vec<_>, Vec<_>) =
+        bench.metrics.iter().partition(|metric| metric.kind == MetricKind::Count);
+    for metric in speeds {
+        let mut table = header(sides, &format!("{} ({})", metric.name, metric.unit));
+        for (row, result) in member.rows.iter().zip(estimates(&member.rows, metric)) {
+            table.push(cells(&row.name, metric, sides, medians(row, metric), result));
+        }
+        blocks.push(Block::Table(table));
+    }
+
+    let mut table =
+        Table::new(["counts"].into_iter().chain(counts.iter().map(|metric| &*metric.name)));
+    for cell in &bench.cells {
+        let build = member.entrant.record.second_server.as_ref().and(sides.get(cell.build));
+        let name = [&*cell.group, &cell.level]
+            .into_iter()
+            .chain(build.copied())
+            .collect::<Vec<_>>()
+            .join(", ");
+        let count = |metric: &&Metric| {
+            middle(&cell.values(metric)).map_or("-".into(), |count| format!("{count:.0}"))
+        };
+        table.push([name].into_iter().chain(counts.iter().map(count)));
+    }
+    blocks.push(Block::Table(table));
+    blocks.extend(member.rows.iter().filter_map(courses));
+    blocks
+}
+
+/// Every round of both sides, for each thing that was watched over time.
+fn courses(row: &Contrast<'_>) -> Option<Block> {
+    let names: BTreeSet<_> =
+        row.first.observations.iter().flat_map(|seen| seen.series.keys()).collect();
+    let plot = |name: &String| {
+        let rounds = |cell: &Cell| {
+            cell.observations.iter().filter_map(|seen| seen.series.get(name).cloned()).collect()
+        };
+        let sides = [Some(row.first), row.second].into_iter().flatten().zip(row.sides);
+        (name.clone(), sides.map(|(cell, side)| (side.to_owned(), rounds(cell))).collect())
+    };
+    let plots: Vec<_> = names.into_iter().map(plot).collect();
+    (!plots.is_empty())
+        .then(|| Block::Chart(Chart::Courses { title: format!("Over time: {}", row.name), plots }))
+}
+
+/// What `bench` prints for the record that it has just taken.
+pub(crate) fn in_full(group: &BenchGroup<'_>) -> Vec<Block> {
+    [Block::List(group.caveats())].into_iter().chain(details(&group.members[0])).collect()
+}
+
+pub(super) fn side_by_side(group: &BenchGroup<'_>) -> Vec<Block> {
+    let example = &group.members[0];
+    let (metric, sides) = (example.headline_metric(), example.sides());
+    let (mut table, mut points) = (header(sides, "machine"), Vec::new());
+    for member in &group.members {
+        let (name, (values, estimate)) = (&member.entrant.name, member.headline());
+        let result = estimate.map(|estimate| (estimate, estimate.finding()));
+        table.push(cells(name, metric, sides, values.map(|side| middle(&side)), result));
+        points.extend(result.map(|(estimate, finding)| Point {
+            name: name.clone(),
+            estimate,
+            finding,
+        }));
+    }
+    let [above, below] = as_costs(metric, sides).map(|side| format!("{side} faster"));
+    let mut blocks = vec![
+        Block::Heading(format!("Workload: {}", example.bench.workload)),
+        Block::List(group.caveats()),
+    ];
+    blocks.extend((!points.is_empty()).then_some(Block::Chart(Chart::Ratios {
+        below,
+        above,
+        points,
+    })));
+    blocks.push(Block::Table(table));
+    blocks.push(Block::Paragraph(format!(
+        "{} ({}): the geometric mean over the workload's rows.",
+        metric.name, metric.unit
+    )));
+    match &group.members[..] {
+        [only] => blocks.extend(details(only)),
+        members => blocks.extend(
+            members.iter().map(|member| Block::Fold(member.entrant.name.clone(), details(member))),
+        ),
+    }
+    blocks
+}
+
+pub(super) fn entries(group: &BenchGroup<'_>) -> Vec<Entry> {
+    let entry = |member: &BenchMember<'_>| {
+        let (bench, sides) = (member.bench, member.sides());
+        let line = |item: String, metric: &Metric, values, result: Option<(Estimate, Finding)>| {
+            let line = Line::new(&item, &metric.unit, sides, values);
+            let Some((estimate, finding)) = result else { return line };
+            let verdict = (metric.kind != MetricKind::Count)
+                .then(|| figures::verdict(finding, as_costs(metric, sides)));
+            line.with_estimate(&estimate, verdict)
+        };
+        let (metric, (values, estimate)) = (member.headline_metric(), member.headline());
+        let result = estimate.map(|estimate| (estimate, estimate.finding()));
+        let headline = line(
+            format!("{}: {}", bench.workload, metric.name),
+            metric,
+            values.map(|side| middle(&side)),
+            result,
+        );
+        let mut entry = Entry::new(member.entrant, "bench", headline);
+        for metric in &bench.metrics {
+            for (row, result) in member.rows.iter().zip(estimates(&member.rows, metric)) {
+                entry.items.push(line(
+                    format!("{}: {}", row.name, metric.name),
+                    metric,
+                    medians(row, metric),
+                    result,
+                ));
+            }
+        }
+        entry.notes.clone_from(&bench.notes);
+        entry.details.extend([
+            ("workload".into(), bench.workload.clone().into()),
+            ("parameters".into(), serde_json::json!(bench.parameters)),
+            ("rounds".into(), bench.rounds.into()),
+        ]);
+        entry
+    };
+    group.members.iter().map(entry).collect()
+}

@@ -1,0 +1,201 @@
+//! `subtap compare`, on the sample records of each released format and on edits of them.
+
+use serde_json::{Value, json};
+
+use crate::support::{Home, assert_has, finish};
+
+const TIME: &str = include_str!("../../fixtures/records/v1-time.json");
+const BUILDS: &str = include_str!("../../fixtures/records/v1-time-against.json");
+const COVERAGE: &str = include_str!("../../fixtures/records/v1-coverage.json");
+const BENCH: &str = include_str!("../../fixtures/records/v1-bench.json");
+const FORMATS: [&str; 5] = ["text", "markdown", "csv", "json", "html"];
+
+fn edited(record: &str, edit: impl FnOnce(&mut Value)) -> String {
+    let mut record = serde_json::from_str(record).unwrap();
+    edit(&mut record);
+    record.to_string()
+}
+
+fn trials(record: &mut Value) -> &mut Vec<Value> {
+    record["measurement"]["time"]["trials"].as_array_mut().unwrap()
+}
+
+/// Every time of round `n` is multiplied by `factor(n)`.
+fn scaled(factor: impl Fn(usize) -> f64) -> String {
+    edited(TIME, |record| {
+        for trial in trials(record) {
+            for (round, sample) in trial["samples"].as_array_mut().unwrap().iter_mut().enumerate() {
+                for phase in ["setup", "sql", "waiting", "teardown"] {
+                    sample[phase] = json!(sample[phase].as_f64().unwrap() * factor(round));
+                }
+            }
+        }
+    })
+}
+
+/// With no server to be found, since `compare` must need none.
+fn compare(records: &[&str], format: &str) -> String {
+    let home = Home::new();
+    let mut command = home.subtap(&["compare", "--format", format]);
+    for (number, record) in records.iter().enumerate() {
+        home.write(&format!("{number}.json"), record);
+        command.arg(format!("{number}.json"));
+    }
+    finish(command.env("SUBTAP_PG", "nowhere")).expect(0).stdout
+}
+
+fn results(records: &[&str]) -> Value {
+    serde_json::from_str(&compare(records, "json")).unwrap()
+}
+
+/// Lines of the text form, joined again.
+fn prose(records: &[&str]) -> String {
+    compare(records, "text").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn records_of_format_1_open_whole() {
+    let all = [TIME, BUILDS, COVERAGE, BENCH];
+    let headline = |record: &Value| {
+        let number = |name: &str| record[name].as_f64().map_or("-".into(), |n| format!("{n:.4}"));
+        let (label, verdict, items) =
+            (&record["label"], &record["verdict"], record["items"].as_array().unwrap());
+        format!(
+            "{label} {} {} {} {verdict} {}",
+            number("ratio"),
+            number("ratio_low"),
+            number("ratio_high"),
+            items.len()
+        )
+    };
+    let headlines: Vec<_> =
+        results(&all)["records"].as_array().unwrap().iter().map(headline).collect();
+    assert_eq!(headlines, ["HEADLINES"]);
+    assert!(compare(&all, "text").lines().all(|line| line.chars().count() <= 72));
+    let page = compare(&all, "html");
+    assert!(
+        !["<script", "<link", "src=", "url(", "://"].iter().any(|outside| page.contains(outside))
+    );
+}
+
+#[test]
+fn a_record_reads_the_same_after_the_mail() {
+    let indented =
+        serde_json::to_string_pretty(&serde_json::from_str::<Value>(TIME).unwrap()).unwrap();
+    let extended = edited(TIME, |record| {
+        record["later"] = json!({ "field": [1] });
+        trials(record)[0]["samples"][0]["later"] = json!(1);
+    });
+    for changed in [format!("\u{feff}{}\r\n\r\n", indented.replace('\n', "\r\n")), extended] {
+        assert_eq!(compare(&[&changed], "csv"), compare(&[TIME], "csv"));
+    }
+}
+
+#[test]
+fn a_bad_record_is_refused_with_its_name_and_the_cause() {
+    let home = Home::new();
+    let with = |record, pointer: &str, value| {
+        edited(record, |all| *all.pointer_mut(pointer).unwrap() = value)
+    };
+    let sample = "/measurement/time/trials/0/samples/0/sql";
+    for (content, cause) in [
+        (TIME[..TIME.len() / 2].to_owned(), "truncated"),
+        (String::new(), "empty"),
+        ("From: someone".into(), "not valid JSON"),
+        (r#"{"results": [{"mean": 1}]}"#.into(), "not a subtap record"),
+        ("[1, 2, 3]".into(), "not a subtap record"),
+        (with(TIME, "/format_version", json!(2)), "newer than this subtap's"),
+        (r#"{"format": "subtap-record", "format_version": 7}"#.into(), "newer"),
+        (with(TIME, sample, json!(-0.5)), "-0.5, which is impossible"),
+        (with(TIME, sample, json!(1e300)), "impossible"),
+        (with(TIME, sample, json!("fast")), "damaged"),
+        (with(TIME, "/measurement/time/rounds", json!(1)), "impossible"),
+        (with(TIME, "/machine/cores", json!(0)), "impossible"),
+        (with(COVERAGE, "/measurement/coverage/rounds", json!(1)), "impossible"),
+        (
+            with(BENCH, "/measurement/bench/cells/0/observations", json!([])),
+            "one result for each round",
+        ),
+        (" ".repeat(65 << 20), "larger than the limit of 64 MB"),
+    ] {
+        home.write("mail.json", content);
+        home.run(&["compare", "mail.json"]).expect_refusal(&["mail.json", cause, "remedy:"]);
+    }
+}
+
+#[test]
+fn a_label_stays_text_in_every_format() {
+    let label = "=1+1 <script>a|b</script> *x* \u{1b}[2J\nnext";
+    let records =
+        [TIME, COVERAGE, BENCH].map(|record| edited(record, |all| all["label"] = label.into()));
+    let [text, markdown, csv, json, html] =
+        FORMATS.map(|format| compare(&records.each_ref().map(|r| &**r), format));
+    assert_has(&text, &["=1+1 <script>a|b</script> *x*"]);
+    assert_has(&markdown, &[r"| =1+1 &lt;script&gt;a\|b&lt;/script&gt; \*x\* "]);
+    assert!(csv.lines().skip(1).all(|line| line.starts_with("'=1+1 <script>")), "{csv}");
+    assert_eq!(serde_json::from_str::<Value>(&json).unwrap()["records"][0]["label"], label);
+    assert!(html.contains("&lt;script&gt;a|b") && !html.contains("<script"));
+    assert!([text, markdown, csv, html].iter().all(|output| !output.contains('\u{1b}')));
+}
+
+#[test]
+fn totals_are_over_shared_cases_and_differences_are_stated() {
+    let other = edited(TIME, |record| {
+        trials(record).retain(|trial| trial["suite"] != "t005_encoding");
+        record["label"] = json!("other");
+        record["settings"]["fsync"] = json!("on");
+        record["machine"]["file_system"] = json!("tmpfs");
+        record["server"]["version"] = json!("19devel");
+        record["suites"]["t003_constraints"] = json!("0123456789abcdef");
+    });
+    let both = results(&[TIME, &other]);
+    assert_eq!(both["records"][0]["ratio"], both["records"][1]["ratio"]);
+    assert_ne!(both["records"][0]["ratio"], results(&[TIME])["records"][0]["ratio"]);
+    assert_has(
+        prose(&[TIME, &other]).split("machine async").next().unwrap(),
+        &[
+            "19devel (other)",
+            "--fsync differs",
+            "source of t003_constraints differs",
+            "left out: t005_encoding::",
+            "memory file system",
+        ],
+    );
+}
+
+#[test]
+fn coverage_is_compared_only_where_the_sources_are_the_same() {
+    let other = edited(COVERAGE, |record| {
+        record["measurement"]["coverage"]["files"][0]["fingerprint"] = json!("0")
+    });
+    let files =
+        |records: &[&str]| results(records)["records"][0]["items"].as_array().unwrap().len();
+    assert_eq!(files(&[COVERAGE, &other]), files(&[COVERAGE]) - 1);
+    assert_has(&prose(&[COVERAGE, &other]), &["their source is not the same"]);
+}
+
+#[test]
+fn noise_is_warned_of() {
+    assert!(!prose(&[TIME]).contains("too noisy"));
+    assert_has(&prose(&[&scaled(|round| 1.0 + (round % 2) as f64)]), &["too noisy"]);
+}
+
+#[test]
+fn a_baseline_fails_only_a_slowdown_that_is_large_and_outside_the_noise() {
+    let home = Home::new();
+    home.write("old.json", TIME);
+    for (new, limit, status) in [
+        (scaled(|_| 1.5), "10%", 1),
+        (scaled(|_| 1.5), "60%", 0),
+        (scaled(|_| 0.5), "10%", 0),
+        (scaled(|round| if round % 2 == 0 { 0.5 } else { 4.0 }), "10%", 0),
+    ] {
+        home.write("new.json", new);
+        home.run(&["compare", "new.json", "--baseline", "old.json", "--fail-above", limit])
+            .expect(status);
+    }
+    home.write("bench.json", BENCH);
+    home.run(&["compare", "bench.json", "--baseline", "old.json"])
+        .expect_refusal(&["no times of the kind"]);
+    home.run(&["compare", "bench.json", "--baseline", "bench.json", "--fail-above=1%"]).expect(0);
+}

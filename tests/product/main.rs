@@ -1,0 +1,16 @@
+//! Tests of the subtap command, as its users run it.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how these tests fail")]
+
+mod bad_input;
+mod behaviours;
+mod bench;
+mod cache;
+mod compare;
+mod environment;
+#[path = "../support/mod.rs"]
+mod support;
+mod time;
+
+/// One short trial that copies and streams.
+const TRIAL: &str = "t003_constraints::foreign_keys_are_not_checked::sync";

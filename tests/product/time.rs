@@ -1,0 +1,115 @@
+//! `subtap time` on real servers. No test here depends on how long anything takes.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+use serde_json::Value;
+
+use crate::support::{Home, PATIENCE, assert_has, send, wait, wait_until};
+
+fn record(home: &Home, name: &str) -> Value {
+    serde_json::from_slice(&fs::read(home.path(name)).unwrap()).unwrap()
+}
+
+fn trials(record: &Value) -> &Vec<Value> {
+    record["measurement"]["time"]["trials"].as_array().unwrap()
+}
+
+fn samples(trial: &Value) -> usize {
+    trial["samples"].as_array().map_or(0, Vec::len)
+}
+
+#[test]
+fn a_record_has_raw_samples_and_is_never_replaced_unasked() {
+    let home = Home::new();
+    let args = [
+        "time",
+        "005",
+        "commit_mode.04",
+        "--rounds=2",
+        "--label=here",
+        "--set=work_mem=5MB",
+        "-o",
+        "r.json",
+    ];
+    let run = home.run(&args).expect(0);
+    assert_has(
+        &run.stdout,
+        &["t005_encoding", "95% interval", "waiting", "stalled waits", "Making templates took"],
+    );
+
+    let record = record(&home, "r.json");
+    assert_eq!(
+        (&record["label"], &record["settings"]["set"]["work_mem"]),
+        (&"here".into(), &"5MB".into())
+    );
+    assert!(record["machine"]["fsync_seconds"].as_f64() > Some(0.0));
+    assert!(record["suites"]["t005_encoding"].is_string());
+    // A case that switches modes proves its behaviours, but is not timed.
+    assert_eq!(trials(&record).iter().map(samples).collect::<Vec<_>>(), [2, 2, 0, 0]);
+    for phase in ["setup", "sql", "waiting", "teardown", "server_cpu"] {
+        assert!(trials(&record)[0]["samples"][0][phase].as_f64() > Some(0.0), "{phase}");
+    }
+
+    home.run(&args).expect_refusal(&["r.json already exists", "--force"]);
+    home.run(&["compare", "r.json", "-o", "r.json"]).expect_refusal(&["is a record"]);
+    assert_eq!(self::record(&home, "r.json"), record);
+}
+
+#[test]
+fn two_builds_are_paired_in_the_selected_mode() {
+    let home = Home::new();
+    let (_, bin) = home.server();
+    let args =
+        ["time", "005::sync", "--budget=1ms", "--format=json", "--against", bin.to_str().unwrap()];
+    let result = home.run(&args).expect(0).json()["records"][0].clone();
+    assert_eq!((&result["second"], &result["rounds"]), (&"second".into(), &2.into()));
+    let record = record(&home, "subtap-time-1.json");
+    assert_eq!(trials(&record).iter().map(|trial| &trial["build"]).collect::<Vec<_>>(), [0, 1]);
+}
+
+#[test]
+fn a_seed_fixes_the_order_and_modes_run_next_to_each_other() {
+    let home = Home::new();
+    let order = || -> Vec<String> {
+        let run = home.run(&["time", "005", "003.02", "--rounds=2", "--seed=7"]).expect(0);
+        let timed = run.stderr.lines().filter(|line| line.contains("; round "));
+        timed
+            .map(|line| line.split(' ').find(|word| word.contains("::")).unwrap().to_owned())
+            .collect()
+    };
+    let first = order();
+    assert_eq!(first.len(), 8);
+    assert!(
+        first.chunks(2).all(
+            |pair| pair[0].rsplit_once("::").unwrap().0 == pair[1].rsplit_once("::").unwrap().0
+        )
+    );
+    assert_eq!(order(), first);
+}
+
+#[test]
+fn a_failed_trial_is_shown_and_gives_no_sample() {
+    let home = Home::new();
+    // This makes the encoding case read other text than it expects.
+    let run =
+        home.run(&["time", "005", "003.02", "--rounds=1", "--set=bytea_output=escape"]).expect(1);
+    assert_has(&run.stdout, &["FAILED t005_encoding::", "wrong rows", "too few rounds"]);
+    let record = record(&home, "subtap-time-1.json");
+    let found: Vec<_> =
+        trials(&record).iter().map(|t| (t["status"].as_str().unwrap(), samples(t))).collect();
+    assert_eq!(found, [("passed", 1), ("passed", 1), ("failed", 0), ("failed", 0)]);
+}
+
+#[test]
+fn an_interrupt_keeps_the_finished_rounds() {
+    let home = Home::new();
+    let subtap = home.subtap(&["time", "005", "--rounds=1000", "-o", "r.json"]).spawn().unwrap();
+    wait_until("a round", PATIENCE, || home.path("r.json").exists());
+    send(&subtap, Signal::SIGINT);
+    assert_has(&wait(subtap).expect(130).stdout, &["t005_encoding"]);
+    let rounds =
+        home.run(&["compare", "r.json", "--format=json"]).expect(0).json()["records"][0]["rounds"]
+            .clone();
+    assert_eq!(rounds, samples(&trials(&record(&home, "r.json"))[0]));
+}

@@ -1,0 +1,110 @@
+//! Nothing outlives a run, however it ends.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::process::Child;
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+use crate::support::{Home, PATIENCE, send, wait, wait_until};
+
+tests![
+    a_pass_leaves_nothing_and_a_panic_only_files,
+    keep_keeps_a_passed_trial,
+    an_interrupt_stops_the_servers_and_gives_its_status,
+    servers_end_after_a_sigkill_and_the_next_run_sweeps_up,
+    a_sweep_spares_a_live_run_and_other_directories,
+];
+
+const PROMISE: Duration = Duration::from_secs(10);
+
+struct Hanging {
+    subtap: Child,
+    segments: Vec<String>,
+}
+
+fn hang(home: &Home, role: &str) -> Hanging {
+    let subtap = home.specimens(role, &["hangs::sync"]).process_group(0).spawn().unwrap();
+    let read_all =
+        |pattern| home.work(pattern).into_iter().filter_map(|file| fs::read_to_string(file).ok());
+    wait_until("the case to hang", PATIENCE, || {
+        read_all("*/*/*.log").any(|log| log.contains("now it hangs"))
+    });
+    let id_of =
+        |file: String| file.lines().nth(6).unwrap().split_whitespace().nth(1).unwrap().to_owned();
+    let hanging =
+        Hanging { subtap, segments: read_all("*/*/*/postmaster.pid").map(id_of).collect() };
+    assert_eq!(live_segments(&hanging.segments), 2);
+    assert!(!home.processes().is_empty());
+    hanging
+}
+
+fn live_segments(ids: &[String]) -> usize {
+    let table = fs::read_to_string("/proc/sysvipc/shm").unwrap();
+    let live = table.lines().filter_map(|line| line.split_whitespace().nth(1));
+    live.filter(|id| ids.iter().any(|ours| ours == id)).count()
+}
+
+fn a_pass_leaves_nothing_and_a_panic_only_files() {
+    let home = Home::new();
+    home.run_specimens(&["is_private"]).expect(0);
+    assert_eq!((home.work("*"), home.processes()), (vec![], vec![]));
+    home.run_specimens(&["panics::sync"]).expect(1);
+    assert_eq!((home.work("subtap-run-*"), home.processes()), (vec![], vec![]));
+    assert_eq!(home.work("subtap-kept-*/*/*/PG_VERSION").len(), 2);
+}
+
+fn keep_keeps_a_passed_trial() {
+    let home = Home::new();
+    wait(
+        home.specimens("command", &["is_private::sync"])
+            .env("PG_TEST_NOCLEAN", "")
+            .spawn()
+            .unwrap(),
+    )
+    .expect(0);
+    assert_eq!(home.work("subtap-kept-*/*/node.log").len(), 1);
+}
+
+fn an_interrupt_stops_the_servers_and_gives_its_status() {
+    for (role, signal) in
+        [("command", Signal::SIGINT), ("command", Signal::SIGTERM), ("test", Signal::SIGINT)]
+    {
+        let home = Home::new();
+        let Hanging { subtap, segments } = hang(&home, role);
+        send(&subtap, signal);
+        wait(subtap).expect(128 + signal as i32);
+        assert_eq!(
+            (home.work("*"), home.processes(), live_segments(&segments)),
+            (vec![], vec![], 0)
+        );
+    }
+}
+
+/// To the whole process group, as nextest and `timeout` send it.
+fn servers_end_after_a_sigkill_and_the_next_run_sweeps_up() {
+    let home = Home::new();
+    let Hanging { subtap, segments } = hang(&home, "command");
+    killpg(Pid::from_raw(subtap.id().cast_signed()), Signal::SIGKILL).unwrap();
+    assert_eq!(wait(subtap).code, None);
+    wait_until("the servers to end", PROMISE, || home.processes().is_empty());
+    assert_eq!(live_segments(&segments), 0);
+
+    assert_eq!(home.work("subtap-run-*").len(), 1);
+    home.run_specimens(&["passes"]).expect(0);
+    assert!(home.work("*").is_empty());
+}
+
+fn a_sweep_spares_a_live_run_and_other_directories() {
+    let home = Home::new();
+    let Hanging { subtap, segments } = hang(&home, "command");
+    fs::create_dir(home.path("work/subtap-run-of-a-user")).unwrap();
+    home.run_specimens(&["passes"]).expect(0);
+    let left =
+        (home.work("*").len(), home.work("*/*/*/PG_VERSION").len(), live_segments(&segments));
+    send(&subtap, Signal::SIGTERM);
+    wait(subtap).expect(143);
+    assert_eq!(left, (2, 2, 2));
+}
