@@ -21,8 +21,6 @@ struct Report {
 pub(crate) enum Kind {
     /// The trial fails.
     Check,
-    /// The trial fails, and the report adds the replication views.
-    Timeout,
     /// No trial can work, so the run ends with one message.
     Setup,
     /// The run ends because of this signal.

@@ -19,6 +19,9 @@ const DEFAULTS: &[(&str, &str)] = &[
     // Small, so that a start is quick and many nodes fit in little memory.
     ("shared_buffers", "8MB"),
     ("max_connections", "30"),
+    ("max_locks_per_transaction", "32"),
+    ("max_pred_locks_per_transaction", "10"),
+    ("max_files_per_process", "256"),
     ("max_worker_processes", "12"),
     ("max_logical_replication_workers", "10"),
     ("max_replication_slots", "16"),

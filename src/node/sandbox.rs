@@ -1,6 +1,6 @@
 //! One trial's nodes and directory, from the first start to the teardown.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fs;
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -43,13 +43,22 @@ pub(crate) struct Sandbox {
     pub(super) nodes: RefCell<Vec<Node>>,
     /// Every postmaster that has been told to stop.
     pub(super) stopping: RefCell<Vec<Rc<Postmaster>>>,
+    pub(super) is_reading_views: Cell<bool>,
 }
 
 impl Sandbox {
     pub(crate) fn create(site: &Arc<Site>, terms: Terms) -> Result<Rc<Self>> {
         let (clock, directory) = (Clock::start(), site.create_dir("trial")?);
-        let (nodes, stopping) = Default::default();
-        Ok(Rc::new(Self { site: site.clone(), terms, clock, directory, nodes, stopping }))
+        let (nodes, stopping, is_reading_views) = Default::default();
+        Ok(Rc::new(Self {
+            site: site.clone(),
+            terms,
+            clock,
+            directory,
+            nodes,
+            stopping,
+            is_reading_views,
+        }))
     }
 
     pub(crate) fn nodes(&self) -> Vec<Node> {

@@ -132,8 +132,8 @@ impl Session {
         let name = &self.cluster().name;
         let connection = self.connection().await?;
         let what = format!("a statement on {name}");
-        let result = self.sandbox().supervise(&what, connection.query(sql)).await;
-        match result.map_err(|error| error.with("query", sql))? {
+        let result = self.sandbox().supervise(&what, ("query", sql), connection.query(sql)).await;
+        match result? {
             Ok(reply) => Ok(Ok(reply)),
             Err(Failure::Refused(refusal)) => Ok(Err(*refusal)),
             Err(Failure::Lost(why)) => {
@@ -160,7 +160,10 @@ impl Session {
     async fn open(&self) -> Result<Connection> {
         let (name, socket) = (&self.cluster().name, self.cluster().socket());
         let opening = Connection::open(&socket, self.database(), self.role());
-        let opened = self.sandbox().supervise(&format!("a connection to {name}"), opening).await?;
+        let opened = self
+            .sandbox()
+            .supervise(&format!("a connection to {name}"), ("role", self.role()), opening)
+            .await?;
         opened.map_err(|failure| {
             let error = Error::new(format!("cannot connect to {name}"));
             match failure {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::{Phase, Sandbox};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// Half of `wal_writer_delay`, the shortest server timer that replication waits for.
@@ -48,15 +48,17 @@ impl Deadline<'_> {
         Self { limit: self.limit + expected, next_notice: self.next_notice + expected, ..self }
     }
 
-    fn check(&mut self) -> Result {
+    /// A failure shows the labelled evidence.
+    async fn check(&mut self, (label, evidence): (&str, &str)) -> Result {
         let (what, waited) = (self.what, self.start.elapsed());
-        self.sandbox
-            .check_alive()
-            .map_err(|error| error.with("during", format!("the wait for {what}")))?;
+        self.sandbox.check_alive().map_err(|error| {
+            error.with("during", format!("the wait for {what}")).with(label, evidence)
+        })?;
         if waited >= self.limit {
             let message =
                 format!("timed out after {} s waiting for {what}", self.limit.as_secs_f64());
-            return Err(Error::of_kind(Kind::Timeout, message));
+            let error = Error::new(message).with(label, evidence);
+            return Err(Box::pin(self.sandbox.with_views(error)).await);
         }
         if waited >= self.next_notice {
             (self.sandbox.terms.on_slow)(&format!("has waited {} s for {what}", waited.as_secs()));
@@ -87,7 +89,7 @@ impl Deadline<'_> {
                 (last_seen, last_change) = (seen, Instant::now());
             }
             longest_quiet = longest_quiet.max(last_change.elapsed());
-            self.check().map_err(|error| error.with("last seen", &last_seen))?;
+            self.check(("last seen", &last_seen)).await?;
             tokio::time::sleep(pause_after(self.start.elapsed())).await;
         }
     }
@@ -132,6 +134,7 @@ impl Sandbox {
     pub(super) async fn supervise<T>(
         &self,
         what: &str,
+        evidence: (&str, &str),
         step: impl Future<Output = T>,
     ) -> Result<T> {
         let mut deadline = self.deadline(what);
@@ -139,7 +142,7 @@ impl Sandbox {
         loop {
             match tokio::time::timeout(LONGEST_PAUSE, &mut step).await {
                 Ok(value) => return Ok(value),
-                Err(_) => deadline.check()?,
+                Err(_) => deadline.check(evidence).await?,
             }
         }
     }

@@ -44,7 +44,9 @@ pub(crate) fn read(path: &Path) -> Result<Record> {
         Err(error) if error.is_eof() => {
             refuse(format!("the file is truncated: {error}"), "ask for the file again")
         }
-        Err(error) if error.is_syntax() => refuse(format!("not valid JSON: {error}"), READ_REMEDY),
+        Err(error) if error.is_syntax() && !text.trim_start().starts_with('[') => {
+            refuse(format!("not valid JSON: {error}"), READ_REMEDY)
+        }
         Ok(claim) if claim.format == FORMAT => match claim.format_version.as_u64() {
             Some(version) if version > FORMAT_VERSION => refuse(
                 format!(

@@ -1,10 +1,10 @@
 //! Subscriptions in the trial's commit mode, and the waits on them.
 
+mod audit;
 mod builder;
 mod subscription;
-mod views;
 mod waits;
 
+pub(crate) use audit::check_modes;
 pub use builder::SubscriptionBuilder;
 pub use subscription::Subscription;
-pub(crate) use views::{check_modes, replication_views};

@@ -7,7 +7,7 @@ use crate::error::{Error, Kind, Result};
 use crate::interrupt;
 use crate::modes::CommitMode;
 use crate::node::{Conduct, Kept, Phase, Sandbox, Site, Terms, Usage, quote};
-use crate::replication::{check_modes, replication_views};
+use crate::replication::check_modes;
 
 /// A trial that fails with less space than this left is taken to have run out of it.
 const NEARLY_FULL_BYTES: u64 = 16 << 20;
@@ -99,8 +99,10 @@ impl Runner {
         let cx = Context { sandbox: sandbox.clone(), servers: servers.clone() };
         let result = panics::catch(|| {
             runtime.block_on(interrupt::unless_interrupted(async {
-                let result = body(&cx).await;
-                inspect(&sandbox, result).await
+                let value = body(&cx).await?;
+                let _phase = sandbox.clock.enter(Phase::Teardown);
+                sandbox.check_alive()?;
+                check_modes(&sandbox).await.map(|()| value)
             }))
         });
 
@@ -155,27 +157,6 @@ impl Runner {
             command += " --include-ignored";
         }
         command
-    }
-}
-
-/// The last look at the running nodes.
-async fn inspect<T>(sandbox: &Sandbox, result: Result<T>) -> Result<T> {
-    let _phase = sandbox.clock.enter(Phase::Teardown);
-    match result {
-        Ok(value) => {
-            sandbox.check_alive()?;
-            check_modes(sandbox).await?;
-            Ok(value)
-        }
-        Err(mut error) => {
-            if error.kind() == Kind::Timeout {
-                for node in sandbox.nodes().iter().filter(|node| node.cluster().is_running()) {
-                    error = error
-                        .with(format!("views on {}", node.name()), replication_views(node).await);
-                }
-            }
-            Err(error)
-        }
     }
 }
 

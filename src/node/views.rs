@@ -1,9 +1,9 @@
-//! What the catalogs say about replication at the end of a trial.
+//! What the catalogs say about replication at the moment of a timeout.
 
 use std::time::Duration;
 
-use crate::error::{Error, Result};
-use crate::node::{Node, Sandbox};
+use super::{Node, Sandbox};
+use crate::error::Error;
 
 /// Each with columns that every major has.
 const VIEWS: &[(&str, &str)] = &[
@@ -22,12 +22,29 @@ const VIEWS: &[(&str, &str)] = &[
 /// A server that made a wait time out may not answer at all.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// The views that have rows, on a new session since the node's own may be the one that hangs.
-pub(crate) async fn replication_views(node: &Node) -> String {
+const WAL_POSITION: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN 'in recovery'
+    ELSE 'WAL written up to ' || pg_current_wal_lsn() END";
+
+impl Sandbox {
+    /// Called before the case unwinds, while its sessions still hold their locks.
+    pub(super) async fn with_views(&self, mut error: Error) -> Error {
+        // Reading the views can time out too.
+        if !self.is_reading_views.replace(true) {
+            for node in self.nodes().iter().filter(|node| node.cluster().is_running()) {
+                error = error.with(format!("views on {}", node.name()), views(node).await);
+            }
+            self.is_reading_views.set(false);
+        }
+        error
+    }
+}
+
+/// Those that have rows, on a new session since the node's own may be the one that hangs.
+async fn views(node: &Node) -> String {
     let mut lines = Vec::new();
     let session = node.connect();
     let read = async {
-        lines.push(session.value("SELECT 'WAL inserted up to ' || pg_current_wal_insert_lsn() WHERE NOT pg_is_in_recovery() UNION SELECT 'in recovery' WHERE pg_is_in_recovery()").await?);
+        lines.push(session.value(WAL_POSITION).await?);
         for (view, columns) in VIEWS {
             let rows = session.rows(&format!("SELECT {columns} FROM {view} LIMIT 20")).await?;
             if !rows.is_empty() {
@@ -43,23 +60,4 @@ pub(crate) async fn replication_views(node: &Node) -> String {
         Err(_) => lines.push("no answer".to_owned()),
     }
     lines.join("\n")
-}
-
-/// Catches a subscription that SQL created or altered behind the builder's back.
-pub(crate) async fn check_modes(sandbox: &Sandbox) -> Result {
-    let mode = sandbox.terms.mode;
-    if sandbox.terms.conduct.switches_mode {
-        return Ok(());
-    }
-    let strays =
-        format!("SELECT subname FROM pg_subscription WHERE subsynccommit <> '{}'", mode.setting());
-    for node in sandbox.nodes().iter().filter(|node| node.cluster().is_running()) {
-        if let Some(name) = node.rows(&strays).await?.first() {
-            let message =
-                format!("the subscription {name} on {} is not in {mode} mode", node.name());
-            return Err(Error::new(message)
-                .with("remedy", "create it with subscribe(), or declare switches_mode()"));
-        }
-    }
-    Ok(())
 }
