@@ -1,4 +1,4 @@
-//! Turns Ctrl-C, SIGTERM and SIGHUP into an error that every running trial sees.
+//! Turns Ctrl-C and SIGTERM into an error that every running trial sees.
 
 use std::future::poll_fn;
 use std::sync::LazyLock;
@@ -15,7 +15,8 @@ static SIGNAL: LazyLock<watch::Sender<Option<i32>>> = LazyLock::new(|| watch::Se
 pub(crate) fn listen() -> Result {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
     let mut streams = Vec::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+    // Not SIGHUP, since a handler for it would undo `nohup`.
+    for kind in [SignalKind::interrupt(), SignalKind::terminate()] {
         let _inside = runtime.enter();
         streams.push((kind.as_raw_value(), signal(kind)?));
     }

@@ -9,7 +9,9 @@ pub(super) fn cases() -> Vec<Case> {
 }
 
 async fn text_arrives_in_the_subscribers_encoding(cx: &Context) -> Result {
-    let subscriber = cx.subscriber("subscriber").initdb_option("--encoding=LATIN1");
+    // The C locale goes with any encoding, unlike one that the user may have asked for.
+    let subscriber = cx.subscriber("subscriber").initdb_option("--locale=C");
+    let subscriber = subscriber.initdb_option("--encoding=LATIN1");
     let (publisher, subscriber) = try_join!(cx.publisher("publisher").start(), subscriber.start())?;
     publisher.assert_rows("SHOW server_encoding", &["UTF8"]).await?;
     execute_on(&[&publisher, &subscriber], "CREATE TABLE words (id int, word text)").await?;

@@ -68,7 +68,7 @@ impl Setting {
     pub(crate) fn read_file(path: &Path) -> Result<Vec<Self>> {
         let remedy = "point TEMP_CONFIG at a file of NAME = VALUE lines, or unset it";
         let syntax = Regex::new(
-            r"^([\w.$]+)(?:\s*=\s*|\s+)(?:'((?:[^'\\]|\\.|'')*)'|([^\s'#=]+))\s*(?:#.*)?$",
+            r##"^([\w.$]+)(?:\s*=\s*|\s+)(?:'((?:[^'\\]|\\.|'')*)'|([^\s'"#=]+))\s*(?:#.*)?$"##,
         )?;
         let escape = Regex::new(r"''|\\([0-7]{1,3}|.)")?;
         let mut settings = Vec::new();
@@ -80,7 +80,7 @@ impl Setting {
             let Some(parts) = syntax.captures(line) else {
                 let cause = format!("{}:{number}: not a setting: {line:.80}", path.display());
                 let remedy =
-                    "write NAME = VALUE, with single quotes around a value that has spaces";
+                    "write NAME = VALUE, with single quotes around a value that is not one word";
                 return Err(Error::setup(cause, remedy));
             };
             let value = parts.get(2).or(parts.get(3)).map_or("", |value| value.as_str());

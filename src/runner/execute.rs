@@ -108,11 +108,7 @@ impl Runner {
 
         let teardown = sandbox.clock.enter(Phase::Teardown);
         sandbox.stop_servers(result.is_ok() && sandbox.terms.counters.is_some());
-        let mut result = add_logs(&sandbox, result);
-        if result.is_err() {
-            result =
-                interrupt::check().and(self.site.check_free_space(NEARLY_FULL_BYTES)).and(result);
-        }
+        let result = add_logs(&sandbox, result).map_err(|error| self.put_down_to_the_run(error));
         let is_worth_keeping =
             result.as_ref().map_or_else(|e| !e.ends_run(), |_| self.site.options.keep_passed);
         let kept = name.filter(|_| is_worth_keeping).map(|name| sandbox.keep(name)).transpose();
@@ -134,6 +130,20 @@ impl Runner {
             (result, Ok(_)) => result,
         };
         Ok(Execution { result, usage: sandbox.clock.usage(), kept: kept.ok().flatten() })
+    }
+
+    /// A trial that a signal or a full disk broke has not failed.
+    fn put_down_to_the_run(&self, error: Error) -> Error {
+        let is_full = self.site.free_bytes().is_ok_and(|free| free < NEARLY_FULL_BYTES)
+            || error.to_string().contains("No space left on device");
+        match interrupt::check() {
+            Err(interrupted) => interrupted,
+            Ok(()) if is_full && !error.ends_run() => Error::setup(
+                format!("{} ran out of space", self.site.options.work_dir.display()),
+                "free some, lower -j, or choose another directory with --work-dir",
+            ),
+            Ok(()) => error,
+        }
     }
 
     fn rerun(&self, job: &Job) -> String {
