@@ -295,7 +295,10 @@ impl<'a> Transaction<'a> {
             // Unlike `flush_wal`, this commits nothing that could be streamed in its turn.
             let flush = "SELECT txid_current(), pg_logical_emit_message(false, 'flush', '')";
             publisher.execute(flush).await?;
-            let is_sent = format!("SELECT sent_lsn >= '{end}' FROM pg_stat_replication");
+            let is_sent = format!(
+                "SELECT sent_lsn >= '{end}' FROM pg_stat_replication WHERE application_name = {}",
+                literal(feed.name())
+            );
             publisher.wait_until(&is_sent).await?;
             subscriber.wait_for_log(mark, &receipt).await?;
             if *route == Route::ParallelFromFile {

@@ -1,4 +1,4 @@
-//! Foreign keys and triggers on the subscriber.
+//! Foreign keys, triggers and row locks on the subscriber.
 
 use subtap::prelude::*;
 
@@ -12,6 +12,12 @@ pub(super) fn cases() -> Vec<Case> {
             (10, 12),
             (11, 7),
             (12, 2),
+        ]),
+        case!(apply_waits_for_local_writers).proves(&["003.06", "003.07"]),
+        case!(triggers_run_with_an_empty_search_path).proves(&["003.08"]).fixed_in(&[
+            (10, 14),
+            (11, 9),
+            (12, 4),
         ]),
     ]
 }
@@ -97,4 +103,54 @@ async fn a_column_trigger_fires_for_every_update(cx: &Context) -> Result {
     feed.wait_for_catchup().await?;
     subscriber.assert_rows(SEEN, &["UPDATE|1|2|300000", "UPDATE|5|2|300000"]).await?;
     subscriber.assert_rows("SELECT id, customer, length(note) FROM orders", &["1|1|300000"]).await
+}
+
+async fn apply_waits_for_local_writers(cx: &Context) -> Result {
+    let (publisher, subscriber) = cx.pair().await?;
+    let tables = "CREATE TABLE keyed (id int PRIMARY KEY, version int);
+        CREATE TABLE keyless (id int, version int);
+        ALTER TABLE keyless REPLICA IDENTITY FULL;
+        INSERT INTO keyed VALUES (1, 0);
+        INSERT INTO keyless VALUES (1, 0)";
+    execute_on(&[&publisher, &subscriber], tables).await?;
+    let feed = feed_of_everything(&publisher, &subscriber).await?;
+    let feed = feed.with("copy_data", false).synced().await?;
+    let (writer, waiters) =
+        (subscriber.connect(), "SELECT locktype FROM pg_locks WHERE NOT granted");
+
+    for table in ["keyed", "keyless"] {
+        // Apply meets a change while it searches, but a mere lock only once it has found the row.
+        for (before, meanwhile) in [
+            (format!("DELETE FROM {table}"), "ROLLBACK".to_owned()),
+            (format!("TABLE {table} FOR UPDATE"), format!("UPDATE {table} SET id = id; COMMIT")),
+        ] {
+            writer.execute_each(&["BEGIN", &before]).await?;
+            publisher.execute(&format!("UPDATE {table} SET version = version + 1")).await?;
+            subscriber.wait_for_rows(waiters, &["transactionid"]).await?;
+            writer.execute(&meanwhile).await?;
+            feed.wait_for_catchup().await?;
+            subscriber.assert_same_rows(&publisher, &format!("TABLE {table}")).await?;
+        }
+    }
+    subscriber.assert_not_logged(LogMark::START, "ERROR:  ")
+}
+
+async fn triggers_run_with_an_empty_search_path(cx: &Context) -> Result {
+    let (publisher, subscriber) = cx.pair().await?;
+    execute_on(&[&publisher, &subscriber], "CREATE TABLE visits (id int, schemas name[])").await?;
+    publisher.execute("INSERT INTO visits VALUES (1)").await?;
+    subscriber
+        .execute(
+            "CREATE FUNCTION look() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+                NEW.schemas := current_schemas(true);
+                RETURN NEW;
+            END $$;
+            CREATE TRIGGER look BEFORE INSERT ON visits FOR EACH ROW EXECUTE PROCEDURE look();
+            ALTER TABLE visits ENABLE REPLICA TRIGGER look",
+        )
+        .await?;
+    let feed = replicate_everything(&publisher, &subscriber).await?;
+    publisher.execute("INSERT INTO visits VALUES (2)").await?;
+    feed.wait_for_catchup().await?;
+    subscriber.assert_rows("TABLE visits ORDER BY id", &["1|{pg_catalog}", "2|{pg_catalog}"]).await
 }

@@ -13,6 +13,10 @@ pub(super) fn cases() -> Vec<Case> {
             (12, 1),
         ]),
         case!(missing_columns_are_named).proves(&["008.05"]).since(14).publisher_since(10),
+        case!(text_takes_the_subscribers_precision = rounding(&[])).proves(&["008.06"]),
+        case!(binary_takes_the_subscribers_precision = rounding(&["binary"]))
+            .proves(&["008.07"])
+            .since(14),
     ]
 }
 
@@ -78,4 +82,18 @@ async fn missing_columns_are_named(cx: &Context) -> Result {
     publisher.execute("INSERT INTO boxes VALUES (1, 20, 30, 40)").await?;
     feed.wait_for_sync().await?;
     subscriber.assert_rows("SELECT id, width, height, depth FROM boxes", &["1|20|30|40"]).await
+}
+
+async fn rounding(cx: &Context, options: &[&str]) -> Result {
+    let (publisher, subscriber) = cx.pair().await?;
+    publisher.execute("CREATE TABLE weights (id int PRIMARY KEY, kilos numeric)").await?;
+    subscriber.execute("CREATE TABLE weights (id int PRIMARY KEY, kilos numeric(3, 1))").await?;
+    publisher.execute("INSERT INTO weights VALUES (1, 1.11), (2, 0)").await?;
+    let feed = feed_of_everything(&publisher, &subscriber).await?;
+    let feed = options.iter().fold(feed, |feed, option| feed.with(option, true)).synced().await?;
+
+    publisher.execute("UPDATE weights SET kilos = 2.22 WHERE id = 2").await?;
+    publisher.execute("INSERT INTO weights VALUES (3, 3.33)").await?;
+    feed.wait_for_catchup().await?;
+    subscriber.assert_rows("TABLE weights ORDER BY id", &["1|1.1", "2|2.2", "3|3.3"]).await
 }

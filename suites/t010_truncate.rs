@@ -2,6 +2,7 @@
 
 use subtap::prelude::*;
 
+use super::streaming::*;
 use super::support::*;
 
 pub(super) fn cases() -> Vec<Case> {
@@ -20,10 +21,15 @@ pub(super) fn cases() -> Vec<Case> {
             (12, 8),
             (13, 4),
         ]),
+        case!(a_cascade_spares_the_subscribers_own_tables).proves(&["010.12"]).since(11),
+        case!(a_chain_passes_on_a_truncate = chain(TABLE)).proves(&["010.13"]).since(11),
+        case!(a_chain_passes_on_truncated_partitions = chain(TREE)).proves(&["010.14"]).since(13),
     ]
 }
 
 const TABLE: &str = "CREATE TABLE jobs (id int PRIMARY KEY)";
+const TREE: &str = "CREATE TABLE jobs (id int PRIMARY KEY) PARTITION BY LIST (id);
+    CREATE TABLE all_jobs PARTITION OF jobs DEFAULT";
 const ROWS: &str = "TABLE jobs ORDER BY id";
 const LOCK_WAITERS: &str =
     "SELECT count(*) FROM pg_locks WHERE relation = 'jobs'::regclass AND NOT granted";
@@ -183,4 +189,35 @@ async fn two_workers_truncate_without_deadlock(cx: &Context) -> Result {
     subscriber.assert_rows(ROWS, &[]).await?;
     subscriber.assert_not_logged(LogMark::START, "ERROR:  deadlock detected")?;
     subscriber.assert_rows("SELECT sum(deadlocks) FROM pg_stat_database", &["0"]).await
+}
+
+async fn a_cascade_spares_the_subscribers_own_tables(cx: &Context) -> Result {
+    let (publisher, subscriber) = cx.pair().await?;
+    execute_on(&[&publisher, &subscriber], TABLE).await?;
+    subscriber
+        .execute(
+            "CREATE TABLE remarks (job int CONSTRAINT link REFERENCES jobs);
+            INSERT INTO jobs VALUES (1);
+            INSERT INTO remarks VALUES (1)",
+        )
+        .await?;
+    let feed = feed_of_everything(&publisher, &subscriber).await?;
+    let feed = feed.with("copy_data", false).synced().await?;
+
+    publisher.execute("TRUNCATE jobs CASCADE").await?;
+    let refusal = "ERROR:  cannot truncate a table referenced in a foreign key constraint";
+    subscriber.wait_for_log(LogMark::START, refusal).await?;
+    subscriber.execute("ALTER TABLE remarks DROP CONSTRAINT link").await?;
+    feed.wait_for_catchup().await?;
+    subscriber.assert_rows("SELECT ARRAY(TABLE jobs), ARRAY(TABLE remarks)", &["{}|{1}"]).await
+}
+
+async fn chain(cx: &Context, on_subscribers: &str) -> Result {
+    let (upper, lower) =
+        Plan::new(Route::Whole).tables(TABLE, on_subscribers).start_chain(cx).await?;
+    let changes = ["INSERT INTO jobs VALUES (1)", "TRUNCATE jobs", "INSERT INTO jobs VALUES (2)"];
+    upper.publisher.execute_each(&changes).await?;
+    upper.feed.wait_for_catchup().await?;
+    lower.feed.wait_for_catchup().await?;
+    lower.subscriber.assert_rows(ROWS, &["2"]).await
 }

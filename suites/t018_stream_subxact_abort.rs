@@ -32,6 +32,10 @@ async fn rollbacks(cx: &Context, route: Route) -> Result {
     let link = Plan::new(route).start(cx).await?;
     let subscriber = &link.subscriber;
 
+    // The table's first description is thrown away with the stream, and has to be sent again.
+    let first = link.begin_with("INSERT INTO ledger VALUES (1, 'undone')").await?;
+    first.roll_back("INSERT INTO ledger VALUES (1, 'brief'); DELETE FROM ledger").await?;
+
     let two_rollbacks = [
         "INSERT INTO ledger VALUES (1, 'before');
         SAVEPOINT a; INSERT INTO ledger VALUES (2, 'undone')",

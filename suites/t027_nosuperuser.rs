@@ -18,7 +18,7 @@ pub(super) fn cases() -> Vec<Case> {
             .since(16)
             .publisher_since(13),
         case!(each_change_needs_its_privileges)
-            .proves(&["027.09", "027.10", "027.11", "027.12"])
+            .proves(&["027.09", "027.10", "027.11", "027.12", "027.18"])
             .since(16)
             .publisher_since(13),
         case!(an_ordinary_owner_needs_a_password)
@@ -26,6 +26,10 @@ pub(super) fn cases() -> Vec<Case> {
             .since(16)
             .publisher_since(10)
             .needs(Feature::Program("psql")),
+        case!(a_moving_row_needs_privileges_on_both_leaves)
+            .proves(&["027.16", "027.17"])
+            .since(16)
+            .publisher_since(10),
     ]
 }
 
@@ -171,7 +175,10 @@ async fn each_change_needs_its_privileges(cx: &Context) -> Result {
         feed.wait_for_catchup().await?;
         subscriber.assert_same_rows(&publisher, STOCK).await?;
     }
-    Ok(())
+
+    subscriber.execute("REVOKE TRUNCATE ON shop.bins_left FROM keeper").await?;
+    let refusal = "permission denied for table bins_left";
+    assert_held_up(&publisher, &subscriber, "TRUNCATE shop.stock, shop.bins", refusal).await
 }
 
 async fn an_ordinary_owner_needs_a_password(cx: &Context) -> Result {
@@ -217,4 +224,39 @@ async fn an_ordinary_owner_needs_a_password(cx: &Context) -> Result {
     publisher.execute("INSERT INTO notes VALUES ('streamed')").await?;
     feed.wait_for_catchup().await?;
     subscriber.assert_rows("TABLE notes ORDER BY body", &["copied", "streamed"]).await
+}
+
+async fn a_moving_row_needs_privileges_on_both_leaves(cx: &Context) -> Result {
+    let (publisher, subscriber) = cx.pair().await?;
+    execute_on(&[&publisher, &subscriber], "CREATE TABLE log (entry text)").await?;
+    publisher.execute("CREATE TABLE bins (id int PRIMARY KEY)").await?;
+    subscriber
+        .execute(
+            "CREATE ROLE keeper;
+            CREATE TABLE bins (id int PRIMARY KEY) PARTITION BY LIST (id);
+            CREATE TABLE source PARTITION OF bins FOR VALUES IN (1);
+            CREATE TABLE target PARTITION OF bins DEFAULT;
+            ALTER TABLE bins OWNER TO keeper;
+            GRANT SELECT, INSERT, UPDATE ON source TO keeper",
+        )
+        .await?;
+    let feed = feed_of_everything(&publisher, &subscriber).await?;
+    let feed = feed.with("copy_data", false).synced().await?;
+
+    // The keeper cannot become the log's owner, so each change must give up its role.
+    publisher
+        .execute(
+            "INSERT INTO bins VALUES (1); INSERT INTO log VALUES ('inserted');
+            UPDATE bins SET id = 2; INSERT INTO log VALUES ('moved');
+            DELETE FROM bins; INSERT INTO log VALUES ('removed')",
+        )
+        .await?;
+    for leaf in ["source", "target"] {
+        let refusal = format!("ERROR:  permission denied for table {leaf}$");
+        subscriber.wait_for_log(LogMark::START, &refusal).await?;
+        subscriber.execute(&format!("GRANT ALL ON {leaf} TO keeper")).await?;
+    }
+    feed.wait_for_catchup().await?;
+    subscriber.assert_rows("TABLE bins", &[]).await?;
+    subscriber.assert_rows("TABLE log ORDER BY entry", &["inserted", "moved", "removed"]).await
 }

@@ -54,7 +54,7 @@ async fn an_all_tables_publication_lifts_the_filter(cx: &Context) -> Result {
 
 async fn subscribed_filters_are_alternatives(cx: &Context) -> Result {
     let (publisher, subscriber) = cx.pair().await?;
-    let definitions = "CREATE TABLE twice (n int PRIMARY KEY);
+    let definitions = "CREATE TABLE twice (n int PRIMARY KEY, \"Needs quotes\" text);
         CREATE TABLE once (n int PRIMARY KEY);
         CREATE SCHEMA open;
         CREATE TABLE open.covered (n int PRIMARY KEY);
@@ -69,13 +69,14 @@ async fn subscribed_filters_are_alternatives(cx: &Context) -> Result {
             CREATE PUBLICATION second FOR TABLES IN SCHEMA open,
                 TABLE open.covered WHERE (n = 1), twice WHERE (n % 3 = 0), once WHERE (n = 1);
             CREATE PUBLICATION removals FOR TABLE twice WHERE (n = 8) WITH (publish = delete);
+            CREATE PUBLICATION edits FOR TABLE twice WHERE (n = 4) WITH (publish = update);
             CREATE PUBLICATION unsubscribed FOR TABLE twice WHERE (n % 5 = 0), parent",
         )
         .await?;
     let tables = ["twice", "once", "open.covered", "parent", "child"];
     fill(&publisher, &tables, 1, 6).await?;
     let feed = subscriber.subscribe("feed", &publisher).to("first").to("second").to("removals");
-    let feed = feed.synced().await?;
+    let feed = feed.to("edits").synced().await?;
     fill(&publisher, &tables, 7, 10).await?;
     feed.wait_for_catchup().await?;
     subscriber.assert_rows(&numbers("twice"), &["2 3 4 6 8 9 10"]).await?;

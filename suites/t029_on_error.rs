@@ -3,6 +3,7 @@
 use subtap::prelude::*;
 
 use super::dialect::conflicts::Clash;
+use super::streaming::*;
 use super::support::*;
 
 pub(super) fn cases() -> Vec<Case> {
@@ -12,6 +13,7 @@ pub(super) fn cases() -> Vec<Case> {
             .proves(&["029.03", "029.05", "029.06", "029.07", "029.08"])
             .proves_from(18, &["029.04"])
             .since(15),
+        case!(a_parallel_stream_can_be_skipped).proves(&["029.09"]).since(16),
     ]
 }
 
@@ -155,4 +157,27 @@ async fn failed_transactions_can_be_skipped(cx: &Context) -> Result {
     feed.wait_for_catchup().await?;
     subscriber.assert_rows("SELECT holder FROM seats WHERE id = 6", &["kept"]).await?;
     subscriber.assert_rows("SELECT subskiplsn = '0/0' FROM pg_subscription", &["t"]).await
+}
+
+/// A parallel worker cannot know the position of the commit in time, so the leader must step in.
+async fn a_parallel_stream_can_be_skipped(cx: &Context) -> Result {
+    let link = Plan::new(Route::Parallel).start(cx).await?;
+    let Link { publisher, subscriber, feed, .. } = &link;
+    feed.disable().await?;
+    let unwanted = link.begin().await?;
+    unwanted.execute("INSERT INTO ledger VALUES (1, 'skipped')").await?;
+    unwanted.end_chunk().await?;
+    unwanted.commit().await?;
+    publisher.execute("INSERT INTO ledger VALUES (2, 'later')").await?;
+
+    // Read from the BEGIN message. After a failed attempt, it might not be streamed again.
+    let commit = "SELECT pg_lsn '0/0' + ('x' || encode(substr(data, 2, 8), 'hex'))::bit(64)::bigint
+        FROM pg_logical_slot_peek_binary_changes('feed', NULL, NULL,
+            'proto_version', '1', 'publication_names', 'everything') LIMIT 1";
+    let commit: Lsn = publisher.value(commit).await?;
+    feed.alter(&format!("SKIP (lsn = '{commit}')")).await?;
+    feed.enable().await?;
+    feed.wait_for_catchup().await?;
+    subscriber.assert_rows(ENTRIES, &["2|later"]).await?;
+    subscriber.assert_logged(LogMark::START, r"DEBUG:  replayed \d+ \(all\) changes").map(drop)
 }

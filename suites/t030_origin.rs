@@ -20,6 +20,7 @@ pub(super) fn cases() -> Vec<Case> {
             .proves(&["030.09", "030.10"])
             .since(16)
             .fixed_in(&[(16, 9), (17, 5)]),
+        case!(a_commit_keeps_its_time).proves(&["030.11"]),
     ]
 }
 
@@ -194,4 +195,18 @@ async fn the_warning_looks_up_and_down_a_partition_tree(cx: &Context) -> Result 
         assert_no_warning(idle(harmless).await?.warnings())?;
     }
     Ok(())
+}
+
+async fn a_commit_keeps_its_time(cx: &Context) -> Result {
+    let tracking = [("track_commit_timestamp", "on")];
+    let (publisher, subscriber) = cx.pair_with(&tracking, &tracking).await?;
+    execute_on(&[&publisher, &subscriber], "CREATE TABLE notes (id int)").await?;
+    let feed = feed_of_everything(&publisher, &subscriber).await?;
+    let feed = feed.with("copy_data", false).synced().await?;
+    publisher
+        .execute_each(&["INSERT INTO notes VALUES (1)", "INSERT INTO notes VALUES (2)"])
+        .await?;
+    feed.wait_for_catchup().await?;
+    let times = "SELECT id, pg_xact_commit_timestamp(xmin) FROM notes ORDER BY id";
+    subscriber.assert_same_rows(&publisher, times).await
 }
