@@ -12,6 +12,7 @@ pub(super) fn cases() -> Vec<Case> {
             .since(15)
             .publisher_since(10),
         case!(a_subscription_follows_a_publications_name).proves(&["007.06", "007.07"]),
+        case!(a_running_walsender_drops_an_action).proves(&["007.08"]),
     ]
 }
 
@@ -105,4 +106,29 @@ async fn a_subscription_follows_a_publications_name(cx: &Context) -> Result {
     check("one_table", "listed").await?;
     feed.alter_and_reconnect("SET PUBLICATION all_tables WITH (copy_data = false)").await?;
     check("all_tables", "unlisted").await
+}
+
+async fn a_running_walsender_drops_an_action(cx: &Context) -> Result {
+    let (publisher, subscriber) = cx.pair().await?;
+    let table = "CREATE TABLE lamps (id int PRIMARY KEY, state text);
+        INSERT INTO lamps SELECT generate_series(1, 6), 'old'";
+    execute_on(&[&publisher, &subscriber], table).await?;
+    let feed = feed_of_everything(&publisher, &subscriber).await?;
+    let feed = feed.with("copy_data", false).synced().await?;
+
+    for (id, actions) in (1..).zip(["insert, update, delete", "insert, update", "delete"]) {
+        publisher
+            .execute_each(&[
+                &format!("ALTER PUBLICATION everything SET (publish = '{actions}')"),
+                &format!(
+                    "UPDATE lamps SET state = 'updated' WHERE id = {id};
+                    DELETE FROM lamps WHERE id = {id} + 3;
+                    INSERT INTO lamps VALUES ({id} + 6, 'new')"
+                ),
+            ])
+            .await?;
+    }
+    feed.wait_for_catchup().await?;
+    let lamps = ["1|updated", "2|updated", "3|old", "5|old", "7|new", "8|new"];
+    subscriber.assert_rows("TABLE lamps ORDER BY id", &lamps).await
 }
