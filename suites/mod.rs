@@ -1,10 +1,16 @@
 //! The cases. They use only subtap's public API, as any other crate's would.
 
 mod dialect;
+mod refusals;
 mod streaming;
 mod support;
 
 mod commit_mode;
+mod failover;
+mod publication_commands;
+mod slots_and_origins;
+mod spill;
+mod subscription_commands;
 mod t001_rep_changes;
 mod t002_types;
 mod t003_constraints;
@@ -41,6 +47,7 @@ mod t033_run_as_table_owner;
 mod t034_temporal;
 mod t035_conflicts;
 mod t100_bugs;
+mod workers;
 
 use subtap::Suite;
 
@@ -91,5 +98,11 @@ pub(crate) fn all() -> Vec<Suite> {
         suite!(t035_conflicts),
         suite!(t100_bugs),
         suite!(commit_mode),
+        suite!(failover),
+        suite!(publication_commands),
+        suite!(slots_and_origins),
+        suite!(spill),
+        suite!(subscription_commands),
+        suite!(workers),
     ]
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod commands;
 pub(crate) mod conflicts;
+pub(crate) mod decoding;
 pub(crate) mod privileges;
 pub(crate) mod publishing;
 pub(crate) mod streaming;
