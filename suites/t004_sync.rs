@@ -216,6 +216,8 @@ async fn apply_skips_what_a_copy_has_brought(cx: &Context) -> Result {
     let Link { publisher, subscriber, feed, .. } = &link;
     let waiters = "SELECT relation::regclass::text FROM pg_locks WHERE NOT granted ORDER BY 1";
     let (copy_blocker, apply_blocker) = (subscriber.connect(), subscriber.connect());
+    // Apply locks a table even to pass over its rows, so it must be past those of `archive`.
+    feed.wait_for_catchup().await?;
     // A synchronisation locks its table before it takes its snapshot.
     copy_blocker.execute("BEGIN; LOCK archive IN SHARE MODE").await?;
     start_copy(feed).await?;
