@@ -51,11 +51,16 @@ mod workers;
 
 use subtap::Suite;
 
-/// A module's cases under its name, with its file as the source for the fingerprint.
+/// An edit of these changes what any suite measures.
+const SHARED_SOURCE: &str =
+    concat!(include_str!("support.rs"), include_str!("streaming.rs"), include_str!("refusals.rs"));
+
+/// A module's cases under its name, with its source for the fingerprint.
 macro_rules! suite {
     ($module:ident) => {
         Suite::new(stringify!($module), $module::cases())
             .source(include_str!(concat!(stringify!($module), ".rs")))
+            .source(SHARED_SOURCE)
     };
 }
 

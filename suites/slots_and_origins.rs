@@ -90,8 +90,7 @@ async fn an_origin_records_a_sessions_progress(cx: &Context) -> Result {
 async fn advancing_an_origin_skips_a_transaction(cx: &Context) -> Result {
     let (publisher, subscriber) = cx.pair().await?;
     execute_on(&[&publisher, &subscriber], TABLE).await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
     publisher.execute("INSERT INTO events VALUES (1)").await?;
     feed.wait_for_catchup().await?;
     feed.disable().await?;
@@ -143,8 +142,7 @@ async fn a_conflict_report_outlives_an_origin(cx: &Context) -> Result {
     let (publisher, subscriber) = cx.pair_with(&[], &[("track_commit_timestamp", "on")]).await?;
     execute_on(&[&publisher, &subscriber], "CREATE TABLE events (id int PRIMARY KEY)").await?;
     publisher.execute("INSERT INTO events VALUES (1), (2)").await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
     let import = [
         "SELECT pg_replication_origin_create('importer')",
         "SELECT pg_replication_origin_session_setup('importer')",

@@ -38,8 +38,25 @@ pub(crate) fn replicate_everything(
     publisher: &Session,
     subscriber: &Session,
 ) -> impl Future<Output = Result<Subscription>> {
-    let publish = publisher.execute(PUBLISH_EVERYTHING);
-    let subscribe = subscriber.subscribe("feed", publisher).to("everything").synced();
+    sync_everything(publisher, subscriber.subscribe("feed", publisher))
+}
+
+/// Like [`replicate_everything`], without the copy.
+#[track_caller]
+pub(crate) fn stream_everything(
+    publisher: &Session,
+    subscriber: &Session,
+) -> impl Future<Output = Result<Subscription>> {
+    sync_everything(publisher, subscriber.subscribe("feed", publisher).with("copy_data", false))
+}
+
+#[track_caller]
+fn sync_everything(
+    publisher: &Session,
+    feed: SubscriptionBuilder,
+) -> impl Future<Output = Result<Subscription>> {
+    let (publish, subscribe) =
+        (publisher.execute(PUBLISH_EVERYTHING), feed.to("everything").synced());
     async {
         publish.await?;
         subscribe.await

@@ -158,8 +158,7 @@ async fn the_walsender_reports_its_reads(cx: &Context) -> Result {
     let (publisher, subscriber) = cx.pair().await?;
     execute_on(&[&publisher, &subscriber], "CREATE TABLE notes (id int)").await?;
     // With no copy there is no other walsender, whose exit would report reads too.
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
     let walsender = feed.walsender_pid().await?;
     let others = format!(
         "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walsender' AND pid <> {walsender}"

@@ -37,8 +37,7 @@ async fn shop(cx: &Context) -> Result<(Node, Node, Subscription)> {
         ))
         .await?;
     }
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
 
     publisher.execute("INSERT INTO customers VALUES (1)").await?;
     publisher.execute("INSERT INTO orders VALUES (1, repeat('long ', 60000), 1)").await?;
@@ -113,8 +112,7 @@ async fn apply_waits_for_local_writers(cx: &Context) -> Result {
         INSERT INTO keyed VALUES (1, 0);
         INSERT INTO keyless VALUES (1, 0)";
     execute_on(&[&publisher, &subscriber], tables).await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
     let (writer, waiters) =
         (subscriber.connect(), "SELECT locktype FROM pg_locks WHERE NOT granted");
 

@@ -12,8 +12,7 @@ pub(super) fn cases() -> Vec<Case> {
 async fn a_rewrite_sends_no_rows(cx: &Context) -> Result {
     let (publisher, subscriber) = cx.pair().await?;
     execute_on(&[&publisher, &subscriber], "CREATE TABLE notes (id int, body text)").await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
     publisher.execute("INSERT INTO notes VALUES (1, 'old'), (2, NULL)").await?;
     feed.wait_for_catchup().await?;
 

@@ -113,8 +113,7 @@ async fn a_running_walsender_drops_an_action(cx: &Context) -> Result {
     let table = "CREATE TABLE lamps (id int PRIMARY KEY, state text);
         INSERT INTO lamps SELECT generate_series(1, 6), 'old'";
     execute_on(&[&publisher, &subscriber], table).await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
 
     for (id, actions) in (1..).zip(["insert, update, delete", "insert, update", "delete"]) {
         publisher

@@ -45,8 +45,7 @@ async fn truncate_restarts_sequences_only_if_told(cx: &Context) -> Result {
             ALTER SEQUENCE tickets START 500",
         )
         .await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
 
     publisher.execute_each(&["INSERT INTO jobs VALUES (1), (2)", "TRUNCATE jobs"]).await?;
     feed.wait_for_catchup().await?;
@@ -121,7 +120,7 @@ async fn synchronous_pair(cx: &Context) -> Result<(Node, Node)> {
     let setup = publisher.connect();
     setup.execute("SET synchronous_commit = local").await?;
     execute_on(&[&setup, &subscriber], TABLE).await?;
-    feed_of_everything(&setup, &subscriber).await?.with("copy_data", false).synced().await?;
+    stream_everything(&setup, &subscriber).await?;
     publisher.wait_for_rows("SELECT sync_state FROM pg_stat_replication", &["sync"]).await?;
     Ok((publisher, subscriber))
 }
@@ -201,8 +200,7 @@ async fn a_cascade_spares_the_subscribers_own_tables(cx: &Context) -> Result {
             INSERT INTO remarks VALUES (1)",
         )
         .await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
 
     publisher.execute("TRUNCATE jobs CASCADE").await?;
     let refusal = "ERROR:  cannot truncate a table referenced in a foreign key constraint";

@@ -34,8 +34,7 @@ async fn rows_are_found_by_the_subscribers_collation(cx: &Context) -> Result {
         .execute("CREATE COLLATION canonical (provider = icu, locale = '', deterministic = false)")
         .await?;
     subscriber.execute(&word_tables("canonical", combining)).await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
 
     for table in ["keyed", "keyless"] {
         publisher

@@ -186,8 +186,7 @@ async fn leaves_feed_plain_tables(cx: &Context) -> Result {
     subscriber.execute_each(&[PLAIN_TABLE, PLAIN_LEAVES]).await?;
     keep_a_journal(&subscriber, &["orders", "orders_high", "orders_rest"]).await?;
     subscriber.execute("INSERT INTO orders VALUES ('local', 'root', 0)").await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
     let all = "SELECT id, item, note FROM orders
         UNION ALL SELECT id, item, note FROM orders_low
         UNION ALL SELECT id, item, note FROM orders_high
@@ -293,8 +292,7 @@ async fn a_publication_switches_to_the_root(cx: &Context) -> Result {
     let (publisher, subscriber) = cx.pair().await?;
     publisher.execute(LIST_TREE).await?;
     subscriber.execute_each(&[HASH_TREE, PLAIN_LEAVES]).await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
     publisher.execute("INSERT INTO orders VALUES (2, 'by leaf')").await?;
     feed.wait_for_catchup().await?;
 

@@ -61,8 +61,7 @@ async fn emit(session: &Session, is_transactional: bool, content: &str) -> Resul
 async fn a_disabled_subscriptions_slot_can_be_read(cx: &Context) -> Result {
     let (publisher, subscriber) = cx.pair().await?;
     execute_on(&[&publisher, &subscriber], TABLE).await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
     publisher.error_of(&records("peek", "")).await?.assert_contains(&["is active for PID"])?;
 
     feed.disable().await?;

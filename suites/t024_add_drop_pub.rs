@@ -52,8 +52,7 @@ async fn changing_the_list_refreshes_all_of_it(cx: &Context) -> Result {
 async fn a_publication_may_be_created_late(cx: &Context) -> Result {
     let (publisher, subscriber) = cx.pair().await?;
     execute_on(&[&publisher, &subscriber], "CREATE TABLE apples (n int)").await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
 
     feed.alter_and_reconnect("SET PUBLICATION fruit").await?;
     let walsender = feed.walsender_pid().await?;

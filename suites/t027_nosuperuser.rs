@@ -240,8 +240,7 @@ async fn a_moving_row_needs_privileges_on_both_leaves(cx: &Context) -> Result {
             GRANT SELECT, INSERT, UPDATE ON source TO keeper",
         )
         .await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
 
     // The keeper cannot become the log's owner, so each change must give up its role.
     publisher

@@ -201,8 +201,7 @@ async fn a_commit_keeps_its_time(cx: &Context) -> Result {
     let tracking = [("track_commit_timestamp", "on")];
     let (publisher, subscriber) = cx.pair_with(&tracking, &tracking).await?;
     execute_on(&[&publisher, &subscriber], "CREATE TABLE notes (id int)").await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
     publisher
         .execute_each(&["INSERT INTO notes VALUES (1)", "INSERT INTO notes VALUES (2)"])
         .await?;

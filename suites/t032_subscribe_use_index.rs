@@ -50,10 +50,6 @@ fn keyless_table(name: &str) -> String {
     format!("CREATE TABLE {name} ({COLUMNS}); ALTER TABLE {name} REPLICA IDENTITY FULL")
 }
 
-async fn stream_everything(publisher: &Node, subscriber: &Node) -> Result<Subscription> {
-    feed_of_everything(publisher, subscriber).await?.with("copy_data", false).synced().await
-}
-
 /// A running worker reports its statistics up to a second late, but one that exits does so before
 /// it leaves `pg_stat_activity`.
 async fn collect_statistics(subscriber: &Node, feed: &Subscription, worker: i32) -> Result {

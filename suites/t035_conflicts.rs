@@ -42,8 +42,7 @@ async fn every_violated_index_is_reported(cx: &Context) -> Result {
             INSERT INTO shifts VALUES (1, 5, 'local')",
         )
         .await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
     let local_staff = "INSERT INTO staff VALUES (1, 10, 100), (2, 20, 200), (3, 30, 300)";
 
     subscriber.execute(local_staff).await?;

@@ -132,8 +132,7 @@ async fn a_new_identity_index_counts_at_once(cx: &Context) -> Result {
     // Makes this session cache the old identity.
     publisher.execute("UPDATE cars SET plate = plate").await?;
     subscriber.execute(by_chassis).await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
 
     publisher
         .execute_each(&[
@@ -151,8 +150,7 @@ async fn a_renamed_schema_is_sent_under_its_new_name(cx: &Context) -> Result {
     let schema = |name| format!("CREATE SCHEMA {name}; CREATE TABLE {name}.entries (n int)");
     execute_on(&[&publisher, &subscriber], &schema("live")).await?;
     subscriber.execute(&schema("archive")).await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
 
     publisher
         .execute_each(&[
@@ -260,8 +258,7 @@ async fn the_origin_advances_past_a_caught_exception(cx: &Context) -> Result {
             ALTER TABLE events ENABLE ALWAYS TRIGGER stumble",
         )
         .await?;
-    let feed = feed_of_everything(&publisher, &subscriber).await?;
-    let feed = feed.with("copy_data", false).synced().await?;
+    let feed = stream_everything(&publisher, &subscriber).await?;
 
     let before_commit: Lsn = publisher
         .value("INSERT INTO events VALUES (1) RETURNING pg_current_wal_insert_lsn()")

@@ -24,7 +24,7 @@ const SEATS: &str = "TABLE seats ORDER BY id";
 
 async fn replicate_seats(publisher: &Node, subscriber: &Node) -> Result<Subscription> {
     execute_on(&[publisher, subscriber], TABLE).await?;
-    feed_of_everything(publisher, subscriber).await?.with("copy_data", false).synced().await
+    stream_everything(publisher, subscriber).await
 }
 
 /// Opens a transaction with this statement, and returns its session and id.
