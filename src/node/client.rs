@@ -58,7 +58,7 @@ impl Client {
                 async || Ok(program.try_finish()?.map_or(Probe::seen("running"), Probe::Done));
             let what = format!("{name} to finish");
             let deadline = sandbox.deadline(&what).after(self.expected_duration);
-            Ok(deadline.poll(probe).await?.0)
+            deadline.poll(probe).await
         })
     }
 }

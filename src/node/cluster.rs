@@ -119,11 +119,13 @@ impl Cluster {
             let status = status.unwrap_or("no status yet").trim();
             Ok(Probe::done_if(status == wanted, || status.to_owned()))
         };
-        self.sandbox.poll_control(&what, probe).await
+        self.sandbox.control_deadline(&what).poll(probe).await
     }
 
     pub(super) async fn stop(&self, signal: Signal) -> Result {
-        let _phase = self.sandbox.clock.enter(Phase::Setup);
+        // A publisher's fast stop is mostly a wait for its subscribers to flush.
+        let is_wait = signal != IMMEDIATE_STOP && self.has_published.get();
+        let _phase = (!is_wait).then(|| self.sandbox.clock.enter(Phase::Setup));
         self.check_alive()?;
         let postmaster = self.postmaster()?;
         if signal != IMMEDIATE_STOP {
@@ -141,8 +143,10 @@ impl Cluster {
         self.postmaster.take();
         self.sandbox.stopping.borrow_mut().push(postmaster.clone());
         let probe = async || Ok(postmaster.exit().map_or(Probe::seen("running"), Probe::Done));
+        let what = format!("{} to stop", self.name);
+        let deadline = self.sandbox.control_deadline(&what);
         let Exit { status, .. } =
-            self.sandbox.poll_control(&format!("{} to stop", self.name), probe).await?;
+            if is_wait { deadline.wait(probe).await? } else { deadline.poll(probe).await? };
         crate::ensure!(status.success(), "{} did not stop cleanly ({status})", self.name);
         Ok(())
     }

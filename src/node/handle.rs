@@ -152,7 +152,10 @@ impl Node {
                 let now = self.connect().rows(load_time).await?;
                 Ok(Probe::done_if(now != before, || "the old configuration".into()))
             };
-            self.sandbox().poll_control(&format!("{} to reload", self.name()), probe).await?;
+            self.sandbox()
+                .control_deadline(&format!("{} to reload", self.name()))
+                .poll(probe)
+                .await?;
 
             let refused =
                 "SELECT name, setting, error FROM pg_file_settings WHERE error IS NOT NULL

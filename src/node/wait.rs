@@ -67,9 +67,25 @@ impl Deadline<'_> {
         Ok(())
     }
 
+    /// Polls in the caller's phase.
+    pub(super) async fn poll<T>(self, probe: impl AsyncFnMut() -> Result<Probe<T>>) -> Result<T> {
+        Ok(self.run(probe).await?.0)
+    }
+
+    /// Polls as a wait for replication, which the trial's times show apart.
+    pub(super) async fn wait<T>(self, probe: impl AsyncFnMut() -> Result<Probe<T>>) -> Result<T> {
+        let clock = &self.sandbox.clock;
+        let _phase = clock.enter(Phase::Waiting);
+        let (value, stalled) = self.run(probe).await?;
+        if stalled {
+            clock.count_stall();
+        }
+        Ok(value)
+    }
+
     /// Also says whether the wait stalled: nothing changed for a long time, both by the clock and
     /// in units of the quickest look, which is the measure of a slow machine.
-    pub(super) async fn poll<T>(
+    async fn run<T>(
         mut self,
         mut probe: impl AsyncFnMut() -> Result<Probe<T>>,
     ) -> Result<(T, bool)> {
@@ -107,27 +123,17 @@ impl Sandbox {
         what: &str,
         mut probe: impl AsyncFnMut() -> Result<Probe<T>>,
     ) -> Result<T> {
-        let _phase = self.clock.enter(Phase::Waiting);
         let start = Instant::now();
         let probe = async || {
             self.nudge_old_servers(start.elapsed()).await;
             probe().await
         };
-        let (value, stalled) = self.deadline(what).poll(probe).await?;
-        if stalled {
-            self.clock.count_stall();
-        }
-        Ok(value)
+        self.deadline(what).wait(probe).await
     }
 
-    /// Waits for a server to start, stop or reload.
-    pub(super) async fn poll_control<T>(
-        &self,
-        what: &str,
-        probe: impl AsyncFnMut() -> Result<Probe<T>>,
-    ) -> Result<T> {
-        let limit = self.site.options.control_timeout;
-        Ok(Deadline { limit, ..self.deadline(what) }.poll(probe).await?.0)
+    /// For a server to start, stop or reload.
+    pub(super) fn control_deadline<'a>(&'a self, what: &'a str) -> Deadline<'a> {
+        Deadline { limit: self.site.options.control_timeout, ..self.deadline(what) }
     }
 
     /// Runs a step that blocks, such as a statement, under the same rules as a wait.
