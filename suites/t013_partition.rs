@@ -385,13 +385,17 @@ async fn conflicts_are_met_in_the_leaf(cx: &Context) -> Result {
     let feed = feed.with("copy_data", false).synced().await?;
     let worker = feed.worker_pid().await?;
 
+    // One transaction, since one that only reads commits without a flush even under sync, and
+    // would hide from `coverage` that only async leaves changes unflushed.
     publisher
         .execute_each(&[
+            "BEGIN",
             "UPDATE orders SET item = 'lost'",
             "DELETE FROM orders",
             "UPDATE refunds SET reason = 'bent' WHERE id > 1",
             "DELETE FROM refunds WHERE id = 1",
             "INSERT INTO orders VALUES (4, 'later')",
+            "COMMIT",
         ])
         .await?;
     feed.wait_for_catchup().await?;
