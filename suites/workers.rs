@@ -1,8 +1,8 @@
-//! Workers that meet silence, locks, running transactions, missing tables and new settings.
+//! Workers that meet silence, locks, running transactions, missing tables, new settings and errors.
 
 use subtap::prelude::*;
 
-use super::streaming::{Plan, Route};
+use super::streaming::*;
 use super::support::*;
 
 pub(super) fn cases() -> Vec<Case> {
@@ -14,6 +14,7 @@ pub(super) fn cases() -> Vec<Case> {
         case!(a_copy_begins_among_running_transactions).proves(&["workers.04"]),
         case!(a_change_waits_for_a_table_to_apply_it_to).proves(&["workers.05"]),
         case!(an_idle_parallel_worker_follows_a_reload).proves(&["workers.06"]).since(16),
+        case!(a_parallel_workers_error_names_its_change).proves(&["workers.07"]).since(16),
     ]
 }
 
@@ -166,4 +167,36 @@ async fn an_idle_parallel_worker_follows_a_reload(cx: &Context) -> Result {
     link.replicate("INSERT INTO ledger VALUES (2)").await?;
     let rows = [&*format!("1|{worker}|1MB"), &format!("2|{worker}|2MB")];
     link.subscriber.assert_rows("TABLE ledger ORDER BY id", &rows).await
+}
+
+/// The transaction is still open, so the context can give no position at which it finished.
+async fn a_parallel_workers_error_names_its_change(cx: &Context) -> Result {
+    let link = Plan::new(Route::Parallel).tables(KEYLESS_LEDGER, KEYLESS_LEDGER).start(cx).await?;
+    let Link { publisher, subscriber, feed, .. } = &link;
+    for (id, obstacle, error, column, remedy) in [
+        (1, "ADD CONSTRAINT no CHECK (id < 1)", "violates check", "", "DROP CONSTRAINT no"),
+        (70_000, "ALTER id TYPE int2", "out of range", r#" column "id""#, "ALTER id TYPE int4"),
+    ] {
+        subscriber.execute(&format!("ALTER TABLE ledger {obstacle}")).await?;
+        let mark = subscriber.log_mark()?;
+        let large = format!(
+            "INSERT INTO ledger VALUES ({id}, 'refused');
+            SELECT pg_logical_emit_message(true, 'ballast', repeat('x', 100000))"
+        );
+        let (open, xid) = begin(publisher, &large).await?;
+        publisher.flush_wal().await?;
+        let context = format!(
+            r#""INSERT" for replication target relation "public.ledger"{column} in transaction {xid}"#
+        );
+        subscriber
+            .wait_for_log(mark, &(in_one_message(&["ERROR:  ", error, &context]) + "$"))
+            .await?;
+
+        feed.disable().await?;
+        subscriber.execute(&format!("ALTER TABLE ledger {remedy}")).await?;
+        open.execute("COMMIT").await?;
+        feed.enable().await?;
+        feed.wait_for_catchup().await?;
+    }
+    subscriber.assert_rows(ENTRIES, &["1|refused", "70000|refused"]).await
 }
