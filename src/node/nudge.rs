@@ -17,7 +17,7 @@ impl Session {
             return;
         }
         let workers = format!(
-            "SELECT pid FROM pg_stat_subscription WHERE {}
+            "SELECT pid FROM pg_stat_get_subscription(NULL) WHERE {}
              AND subid IN (SELECT srsubid FROM pg_subscription_rel WHERE srsubstate <> 'r')",
             self.version().apply_worker_condition()
         );

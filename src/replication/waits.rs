@@ -1,4 +1,7 @@
 //! Waiting for a subscription's workers.
+//!
+//! The waits call the functions behind the statistics views: planning the views' joins at every
+//! look would cost more than the replication that is waited for.
 
 use super::Subscription;
 use crate::error::{Result, located};
@@ -79,12 +82,7 @@ impl Subscription {
     #[track_caller]
     pub fn wake_worker(&self) -> impl Future<Output = Result> {
         located(async {
-            let workers = format!(
-                "SELECT pid FROM pg_stat_subscription
-                 WHERE subid = {} AND pid IS NOT NULL AND relid IS NULL",
-                self.oid
-            );
-            for worker in self.subscriber.rows(&workers).await? {
+            for worker in self.workers("relid IS NULL").await? {
                 self.subscriber.cluster().wake(worker.get(0)?);
             }
             Ok(())
@@ -95,15 +93,11 @@ impl Subscription {
     #[track_caller]
     pub fn wait_until_stopped(&self) -> impl Future<Output = Result> {
         located(async {
-            let workers = format!(
-                "SELECT 'worker', pid FROM pg_stat_subscription WHERE subid = {} AND pid IS NOT NULL",
-                self.oid
-            );
             let probe = async || {
                 self.wake_worker().await?;
-                let mut left = self.subscriber.rows(&workers).await?;
+                let mut left = self.workers("true").await?;
                 if self.publisher().cluster().is_running() {
-                    left.extend(self.walsender("'walsender', active_pid").await?);
+                    left.extend(self.walsender("active_pid, 'walsender'").await?);
                 }
                 Ok(Probe::done_if(left.is_empty(), || describe(&left, "")))
             };
@@ -150,7 +144,8 @@ impl Subscription {
     /// Found by its slot, since table synchronisation can share its application name.
     async fn walsender(&self, columns: &str) -> Result<Option<Row>> {
         let query = format!(
-            "SELECT {columns} FROM pg_replication_slots LEFT JOIN pg_stat_replication ON pid = active_pid
+            "SELECT {columns} FROM pg_get_replication_slots()
+             LEFT JOIN pg_stat_get_wal_senders() ON pid = active_pid
              WHERE slot_name = {} AND active_pid IS NOT NULL",
             literal(&self.slot)
         );
@@ -158,12 +153,18 @@ impl Subscription {
     }
 
     async fn apply_worker(&self) -> Result<Option<i32>> {
+        let is_leader = self.subscriber.version().apply_worker_condition();
+        self.workers(is_leader).await?.pop().map(|row| row.get(0)).transpose()
+    }
+
+    /// Given a subscription, the function would stop at its first worker.
+    async fn workers(&self, condition: &str) -> Result<Vec<Row>> {
         let query = format!(
-            "SELECT pid FROM pg_stat_subscription WHERE subid = {} AND pid IS NOT NULL AND {}",
-            self.oid,
-            self.subscriber.version().apply_worker_condition()
+            "SELECT pid, 'worker' FROM pg_stat_get_subscription(NULL)
+             WHERE subid = {} AND {condition}",
+            self.oid
         );
-        self.subscriber.rows(&query).await?.pop().map(|row| row.get(0)).transpose()
+        self.subscriber.rows(&query).await
     }
 
     fn publisher(&self) -> Node {

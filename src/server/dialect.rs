@@ -23,7 +23,7 @@ impl Version {
         self.major() == 18
     }
 
-    /// Picks the apply workers out of `pg_stat_subscription`.
+    /// Picks the apply workers out of `pg_stat_get_subscription()`.
     pub(crate) fn apply_worker_condition(self) -> &'static str {
         match self.major() {
             ..16 => "relid IS NULL",
