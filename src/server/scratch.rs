@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 const PREFIX: &str = "subtap-run-";
 /// Locked for as long as the owner lives. A directory without it is not subtap's.
 const MARKER: &str = "subtap.lock";
+const REMOVING_THREADS: usize = 4;
 
 #[derive(Debug)]
 pub(crate) struct Scratch {
@@ -53,13 +54,19 @@ impl Drop for Scratch {
     }
 }
 
+/// The marker goes last, so that a later sweep can finish what fails here.
 fn remove(directory: &Path) -> io::Result<()> {
-    for entry in fs::read_dir(directory)? {
-        let entry = entry?;
-        if entry.file_type()?.is_dir() {
-            fs::remove_dir_all(entry.path())?;
+    let entries = fs::read_dir(directory)?.collect::<io::Result<Vec<_>>>()?;
+    let is_dir = |entry: &&fs::DirEntry| entry.file_type().is_ok_and(|kind| kind.is_dir());
+    let below: Vec<_> = entries.iter().filter(is_dir).map(fs::DirEntry::path).collect();
+    // A run leaves dozens of data directories, with a thousand files each.
+    std::thread::scope(|scope| {
+        for share in below.chunks(below.len() / REMOVING_THREADS + 1) {
+            let remove_share = || share.iter().try_for_each(fs::remove_dir_all);
+            let _ = std::thread::Builder::new().spawn_scoped(scope, remove_share);
         }
-    }
+    });
+    below.iter().filter(|left| left.exists()).try_for_each(fs::remove_dir_all)?;
     fs::remove_dir_all(directory)
 }
 
