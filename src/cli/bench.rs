@@ -2,11 +2,9 @@
 
 use std::ffi::OsString;
 
-use super::options::{Defaults, NodeOptions, ServerOptions};
-use super::recording::{Recording, round_count};
-use super::selection::ModeOption;
+use super::options::{Defaults, ModeOption, NodeOptions, Recording, ServerOptions, round_count};
 use super::{Verdict, output};
-use crate::bench::{Apply, Invalidation, Retention, StandbySlots, Trials, Workload};
+use crate::bench::{Apply, Invalidation, Retention, StandbySlots, Testbed, Workload};
 use crate::error::Result;
 use crate::record::{Conditions, Measurement, Record};
 use crate::report::{self, Progress};
@@ -59,30 +57,30 @@ fn measure<W: Workload + clap::Args>(args: Args<W>) -> Result<Verdict> {
     let mut file = args.recording.prepare(W::NAME)?;
     let builds = args.servers.find_builds(args.against.as_ref())?;
     let seed = args.seed.unwrap_or_else(|| fastrand::u32(..));
-    let mut trials = Trials::plan(&args.workload, args.mode.modes()?, &builds, seed)?;
+    let mut testbed = Testbed::plan(&args.workload, args.mode.modes()?, &builds, seed)?;
     let progress = Progress::new();
     let defaults =
-        Defaults { fsync: W::FSYNC, timeout: Defaults::USUAL.timeout + trials.patience() };
+        Defaults { fsync: W::FSYNC, timeout: Defaults::USUAL.timeout + testbed.patience() };
     let runner = args.nodes.runner_with(defaults, false, &progress)?;
-    runner.site.check_free_space(trials.disk_bytes())?;
+    runner.site.check_free_space(testbed.disk_bytes())?;
     builds.iter().try_for_each(|servers| runner.preflight(servers).map(drop))?;
 
     let (label, site) = (&args.recording.label(), &runner.site);
     let conditions =
         Conditions { label, site, builds: &builds, trials: &[], jobs: 1, include_ignored: false };
-    let mut record = Record::new(&conditions, Measurement::Bench(trials.bench.clone()))?;
-    trials.bench.notes.iter().for_each(|note| output::note(note));
+    let mut record = Record::new(&conditions, Measurement::Bench(testbed.bench.clone()))?;
+    testbed.bench.notes.iter().for_each(|note| output::note(note));
     record.warnings().iter().for_each(|warning| output::note(&format!("warning: {warning}")));
 
     let rounds = args.rounds.unwrap_or(W::ROUNDS);
-    progress.begin(rounds * trials.bench.cells.len());
+    progress.begin(rounds * testbed.bench.cells.len());
     let mut run_rounds = || -> Result<Result> {
         for round in 1..=rounds {
             let show = |name: &str| progress.step_with_estimate(&format!("round {round}: {name}"));
-            if let failure @ Err(_) = trials.round(&runner, &show)? {
+            if let failure @ Err(_) = testbed.round(&runner, &show)? {
                 return Ok(failure);
             }
-            record.measurement = Measurement::Bench(trials.bench.clone());
+            record.measurement = Measurement::Bench(testbed.bench.clone());
             file.save(&record)?;
         }
         Ok(Ok(()))

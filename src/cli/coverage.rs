@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use super::options::{NodeOptions, ServerOptions};
-use super::recording::{Recording, round_count};
-use super::selection::{Selection, check_both_modes, job_count};
+use super::options::{
+    NodeOptions, Recording, Selection, ServerOptions, check_both_modes, job_count, round_count,
+};
 use super::{Verdict, output};
 use crate::compare::{Comparison, Entrant};
 use crate::coverage::{Gcov, Ledger, Reader, Sources, Survey, Whereabouts};
@@ -80,10 +80,9 @@ pub(super) fn run(suites: &'static [Suite], args: Args) -> Result<Verdict> {
     let mut record = Record::new(&conditions, Measurement::Coverage(survey.coverage()))?;
     progress.begin(trials.len() * args.rounds);
     let ending = (1..=args.rounds).try_for_each(|round| {
-        let show = |outcome: &_| {
-            progress.step_with_estimate(&format!("round {round}: {}", progress.describe(outcome)))
-        };
-        survey.round(&trials, jobs, &show)?;
+        survey.round(&trials, jobs, &|outcome| {
+            progress.step_in(&format!("round {round}"), outcome)
+        })?;
         record.measurement = Measurement::Coverage(survey.coverage());
         file.save(&record)
     });

@@ -6,8 +6,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use libtest_mimic::{Arguments, Completion, Failed};
 
 use super::explain;
-use super::options::{NodeOptions, ServerOptions};
-use super::selection::ModeOption;
+use super::options::{ModeOption, NodeOptions, ServerOptions};
 use crate::error::Result;
 use crate::report::Progress;
 use crate::runner::{Filter, Frontend, Job, Runner, Status, Suite, Trial, default_jobs};

@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::Verdict;
-use super::options::ServerOptions;
+use super::options::{Selection, ServerOptions};
 use super::output::{self, Destination, PlainFormat};
-use super::selection::Selection;
 use crate::error::Result;
 use crate::runner::{Suite, Trial};
 

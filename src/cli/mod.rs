@@ -8,9 +8,7 @@ mod libtest;
 mod list;
 mod options;
 mod output;
-mod recording;
 mod run;
-mod selection;
 mod time;
 
 use std::process::ExitCode;

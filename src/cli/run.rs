@@ -7,9 +7,8 @@ use std::time::Instant;
 use clap::ValueEnum;
 
 use super::Verdict;
-use super::options::{NodeOptions, ServerOptions};
+use super::options::{NodeOptions, Selection, ServerOptions, job_count};
 use super::output::{self, Destination};
-use super::selection::{Selection, job_count};
 use crate::error::Result;
 use crate::report::Progress;
 use crate::report::run::{RunReport, failures};

@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use super::options::{NodeOptions, ServerOptions};
-use super::recording::{Recording, round_count};
-use super::selection::{Selection, check_both_modes, job_count};
+use super::options::{
+    NodeOptions, Recording, Selection, ServerOptions, check_both_modes, job_count, round_count,
+};
 use super::{Verdict, output};
 use crate::error::{Error, Result};
 use crate::input::duration;
@@ -69,16 +69,13 @@ pub(super) fn run(suites: &'static [Suite], args: Args) -> Result<Verdict> {
     let mut record = Record::new(&conditions, Measurement::Time(watch.times.clone()))?;
     record.warnings().iter().for_each(|warning| output::note(&format!("warning: {warning}")));
 
-    let show = |stage: &str, outcome: &_| {
-        progress.step_with_estimate(&format!("{stage}: {}", progress.describe(outcome)))
-    };
     let mut measure = || -> Result {
         progress.begin(watch.trials_left());
-        watch.warm_up(&|outcome| show("warm-up", outcome))?;
+        watch.warm_up(&|outcome| progress.step_in("warm-up", outcome))?;
         while let left @ 1.. = watch.trials_left() {
             progress.expect(left);
             let stage = format!("round {}", watch.times.rounds + 1);
-            watch.round(&|outcome| show(&stage, outcome))?;
+            watch.round(&|outcome| progress.step_in(&stage, outcome))?;
             record.measurement = Measurement::Time(watch.times.clone());
             file.save(&record)?;
         }

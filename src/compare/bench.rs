@@ -83,13 +83,8 @@ impl<'a> BenchGroup<'a> {
                     some_of(&own)
                 ));
             }
-            caveats.extend(
-                entrant
-                    .record
-                    .warnings()
-                    .iter()
-                    .map(|warning| format!("Warning for {}: {warning}", entrant.name)),
-            );
+            caveats
+                .extend(entrant.record.warnings().iter().map(|warning| entrant.warning(warning)));
         }
         caveats
     }

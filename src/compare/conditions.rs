@@ -37,9 +37,7 @@ fn conditions(record: &Record) -> Vec<(&'static str, String)> {
         |server: &Option<Server>| server.as_ref().map_or("none".into(), |s| s.version.clone());
     let yes_no = |holds| if holds { "yes" } else { "no" }.to_owned();
     let parameters = match &record.measurement {
-        Measurement::Bench(bench) => {
-            bench.parameters.iter().map(|(name, values)| format!("--{name} {values}")).collect()
-        }
+        Measurement::Bench(bench) => bench.options(),
         _ => Vec::new(),
     };
     vec![

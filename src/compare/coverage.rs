@@ -65,14 +65,14 @@ impl<'a> CoverageGroup<'a> {
             caveats.push(format!("{count} files are left out, as their source is not the same in all records: {names}."));
         }
         for CoverageMember { entrant, coverage, .. } in &self.members {
-            let name = &entrant.name;
             caveats.extend(failures(&coverage.trials).map(|failed| {
-                format!("Warning for {name}: these trials failed, which distorts the lines reached: {failed}.")
+                entrant.warning(&format!(
+                    "these trials failed, which distorts the lines reached: {failed}."
+                ))
             }));
             if coverage.rounds == 1 {
-                caveats.push(format!(
-                    "Warning for {name}: one round cannot tell a mode's lines from a race's."
-                ));
+                caveats
+                    .push(entrant.warning("one round cannot tell a mode's lines from a race's."));
             }
         }
         caveats

@@ -41,6 +41,10 @@ impl Entrant {
         };
         records.into_iter().enumerate().map(entrant).collect()
     }
+
+    fn warning(&self, text: &str) -> String {
+        format!("Warning for {}: {text}", self.name)
+    }
 }
 
 /// Records of one kind are compared with each other, and kinds follow one another.

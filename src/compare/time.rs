@@ -84,9 +84,7 @@ impl<'a> TimeGroup<'a> {
                     format!("the cases of these failed trials are not timed: {names}.")
                 }),
             );
-            caveats.extend(
-                warnings.iter().map(|warning| format!("Warning for {}: {warning}", entrant.name)),
-            );
+            caveats.extend(warnings.iter().map(|warning| entrant.warning(warning)));
         }
         caveats
     }

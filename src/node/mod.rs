@@ -15,6 +15,7 @@ mod sandbox;
 mod session;
 mod setting;
 mod site;
+mod spares;
 mod views;
 mod wait;
 

@@ -4,13 +4,13 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::Setting;
+use super::spares::Spares;
 use crate::error::{Error, OrSetup, Result};
 use crate::modes::{Fsync, WaitTarget};
-use crate::server::{Account, Installation, Invocation, Scratch, Template, TemplateCache};
+use crate::server::{Account, Installation, Invocation, Scratch, TemplateCache};
 
 const WORK_DIR_REMEDY: &str = "choose a writable directory with --work-dir or SUBTAP_WORK_DIR";
 /// PostgreSQL's paths end at 1,024 bytes, and subtap's and its own names follow this one.
@@ -41,7 +41,7 @@ pub(crate) struct Site {
     scratch: Scratch,
     /// Holds the sockets when the work directory's path cannot.
     short_scratch: Option<Scratch>,
-    spares: Mutex<Vec<(Arc<Template>, PathBuf)>>,
+    pub(super) spares: Spares,
     serial: AtomicU32,
 }
 
@@ -64,7 +64,7 @@ impl Site {
         account.create_dir(&sockets).or_setup("create", &sockets, WORK_DIR_REMEDY)?;
 
         let templates = TemplateCache::open(scratch.path(), &account)?;
-        let (spares, serial) = (Mutex::default(), AtomicU32::new(0));
+        let (spares, serial) = (Spares::default(), AtomicU32::new(0));
         let site =
             Self { options, account, templates, sockets, scratch, short_scratch, spares, serial };
         site.check_work_dir_is_reachable()?;
@@ -125,7 +125,7 @@ impl Site {
         Ok(path)
     }
 
-    fn unused_path(&self, purpose: &str) -> PathBuf {
+    pub(super) fn unused_path(&self, purpose: &str) -> PathBuf {
         let serial = self.serial.fetch_add(1, Ordering::Relaxed);
         self.scratch.path().join(format!("{purpose}-{serial}"))
     }
@@ -135,26 +135,6 @@ impl Site {
     pub(super) fn unused_port(&self) -> u32 {
         let start = std::process::id().wrapping_mul(1009);
         10_000 + start.wrapping_add(self.serial.fetch_add(1, Ordering::Relaxed)) % 50_000
-    }
-
-    /// Makes `data` a copy of the template, from a spare directory if there is one.
-    pub(super) fn provide_data(&self, template: &Arc<Template>, data: &Path) -> Result {
-        let mut spares = self.spares.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = spares.iter().rposition(|(origin, _)| Arc::ptr_eq(origin, template));
-        let spare = found.map(|index| spares.swap_remove(index).1);
-        drop(spares);
-        let obtained = spare.map_or_else(|| self.account.create_dir(data), |s| fs::rename(s, data));
-        let restored = obtained.and_then(|()| template.restore(data, &self.account));
-        restored.or_setup("make a data directory at", data, "make room there, or use --work-dir")
-    }
-
-    /// Takes a stopped node's data directory for a later node to restore.
-    pub(super) fn take_back_data(&self, template: &Arc<Template>, data: &Path) {
-        let spare = self.unused_path("spare");
-        if fs::rename(data, &spare).is_ok() {
-            let mut spares = self.spares.lock().unwrap_or_else(PoisonError::into_inner);
-            spares.push((template.clone(), spare));
-        }
     }
 
     /// For an exit that runs no destructors.

@@ -70,6 +70,11 @@ impl Cell {
 }
 
 impl Bench {
+    /// The parameters as they are written on the command line.
+    pub(crate) fn options(&self) -> Vec<String> {
+        self.parameters.iter().map(|(name, values)| format!("--{name} {values}")).collect()
+    }
+
     pub(super) fn check(&self) -> Result<(), String> {
         check_range("the number of rounds", self.rounds as f64, 1.0..=1e6)?;
         let headline =

@@ -55,14 +55,12 @@ fn cells(
 
 fn details(member: &BenchMember<'_>) -> Vec<Block> {
     let (bench, sides) = (member.bench, member.sides());
-    let parameters: Vec<_> =
-        bench.parameters.iter().map(|(name, values)| format!("--{name} {values}")).collect();
     let (conditions, rounds) = (figures::conditions(&member.entrant.record), bench.rounds);
     let caption = format!(
         "{} {}. {conditions}. Medians of {rounds} rounds, and the change with its 95% interval; \
          \"no difference\" means that none was detected.",
         bench.workload,
-        parameters.join(" ")
+        bench.options().join(" ")
     );
     let mut blocks = vec![Block::Paragraph(caption)];
     let (counts, speeds): (Vec<_>, Vec<_>) =

@@ -7,6 +7,7 @@ pub(crate) mod coverage;
 pub(crate) mod document;
 mod entry;
 mod figures;
+mod harness;
 mod html;
 pub(crate) mod lcov;
 pub(crate) mod listing;

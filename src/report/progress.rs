@@ -53,6 +53,11 @@ impl Progress {
         self.step(&format!("{} left; {text}", HumanDuration(left.unwrap_or_default())));
     }
 
+    /// Counts a trial of a measurement, in a stage such as `round 2`.
+    pub(crate) fn step_in(&self, stage: &str, outcome: &Outcome) {
+        self.step_with_estimate(&format!("{stage}: {}", self.describe(outcome)));
+    }
+
     pub(crate) fn describe(&self, outcome: &Outcome) -> String {
         let (trial, seconds) = (outcome.trial, outcome.seconds());
         match &outcome.status {

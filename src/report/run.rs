@@ -1,9 +1,8 @@
-//! The result of `run`, in each of its formats.
+//! The result of `run`, as a table and as JSON.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use maud::{PreEscaped, html};
 use serde_json::{Value, json};
 
 use super::Table;
@@ -27,7 +26,7 @@ pub(crate) fn failures<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> S
     outcomes.into_iter().filter_map(failure).collect()
 }
 
-fn count(outcomes: &[Outcome], word: &str) -> usize {
+pub(super) fn count(outcomes: &[Outcome], word: &str) -> usize {
     outcomes.iter().filter(|outcome| outcome.status.word() == word).count()
 }
 
@@ -36,7 +35,7 @@ fn in_mode(outcomes: &[Outcome], mode: CommitMode) -> impl Iterator<Item = &Outc
 }
 
 impl RunReport<'_> {
-    fn suites(&self) -> impl Iterator<Item = (&'static str, &[Outcome])> {
+    pub(super) fn suites(&self) -> impl Iterator<Item = (&'static str, &[Outcome])> {
         let suites = self.outcomes.chunk_by(|a, b| a.trial.suite.name == b.trial.suite.name);
         suites.map(|outcomes| (outcomes[0].trial.suite.name, outcomes))
     }
@@ -130,60 +129,6 @@ impl RunReport<'_> {
             "trials": self.outcomes.iter().map(trial).collect::<Value>(),
         });
         format!("{report:#}\n")
-    }
-
-    /// Without a version line, which is what upstream's tests emit and every harness takes.
-    pub(crate) fn tap(&self) -> String {
-        let mut text = format!("1..{}\n", self.outcomes.len());
-        for (number, outcome) in (1..).zip(self.outcomes) {
-            let name = outcome.trial.to_string().replace('#', "\\#");
-            text += &match &outcome.status {
-                Status::Passed => format!("ok {number} - {name}\n"),
-                Status::Skipped(reason) => format!("ok {number} - {name} # SKIP {reason}\n"),
-                Status::Failed(report) => {
-                    let lines = report.split(['\n', '\r']).map(|line| format!("# {line}\n"));
-                    format!("not ok {number} - {name}\n{}", lines.collect::<String>())
-                }
-            };
-        }
-        text
-    }
-
-    pub(crate) fn junit(&self) -> String {
-        // XML has no way to write most control characters.
-        let printable = |text: &str| {
-            text.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
-        };
-        let seconds = |outcomes: &[Outcome]| {
-            format!("{:.3}", outcomes.iter().map(Outcome::seconds).sum::<f64>())
-        };
-        let document = html! {
-            (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
-            testsuites name="subtap" tests=(self.outcomes.len()) failures=(count(self.outcomes, "failed"))
-                errors="0" time=(format!("{:.3}", self.elapsed.as_secs_f64())) {
-                @for (suite, outcomes) in self.suites() {
-                    "\n"
-                    testsuite name=(suite) tests=(outcomes.len()) failures=(count(outcomes, "failed"))
-                        errors="0" skipped=(count(outcomes, "skipped")) time=(seconds(outcomes)) {
-                        @for outcome in outcomes {
-                            "\n"
-                            testcase name=(outcome.trial) classname=(suite) time=(format!("{:.3}", outcome.seconds())) {
-                                @match &outcome.status {
-                                    Status::Passed => {}
-                                    Status::Skipped(reason) => { skipped message=(reason) {} }
-                                    Status::Failed(report) => {
-                                        @let report = printable(report);
-                                        failure message=(report.lines().next().unwrap_or_default()) { (report) }
-                                    }
-                                }
-                            }
-                        }
-                    }
-                }
-            }
-            "\n"
-        };
-        document.into_string()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::output;
+use crate::cli::output;
 use crate::compare::{Comparison, Entrant};
 use crate::error::Result;
 use crate::record::{LABEL_LIMIT, Record, RecordFile};
@@ -13,13 +13,13 @@ const TERMINAL_WIDTH: usize = 120;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Record")]
-pub(super) struct Recording {
+pub(crate) struct Recording {
     /// The record's file [default: subtap-COMMAND-N.json, with the first unused N]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Replace that file if it exists
     #[arg(long)]
-    pub(super) force: bool,
+    pub(crate) force: bool,
     /// The record's name in comparisons [default: the host's name]
     #[arg(long, value_parser = label)]
     label: Option<String>,
@@ -36,16 +36,16 @@ fn label(text: &str) -> Result<String, String> {
 }
 
 impl Recording {
-    pub(super) fn label(&self) -> String {
+    pub(crate) fn label(&self) -> String {
         self.label.clone().or_else(sysinfo::System::host_name).unwrap_or_else(|| "unnamed".into())
     }
 
-    pub(super) fn prepare(&self, command: &str) -> Result<RecordFile> {
+    pub(crate) fn prepare(&self, command: &str) -> Result<RecordFile> {
         RecordFile::prepare(self.output.clone(), command, self.force)
     }
 
     /// Prints the reports of failures where they do not spoil a format that a program reads.
-    pub(super) fn show_failures(&self, reports: &str) -> Result {
+    pub(crate) fn show_failures(&self, reports: &str) -> Result {
         if self.format == Format::Text {
             return output::print(reports);
         }
@@ -54,7 +54,7 @@ impl Recording {
     }
 
     /// Prints the result, if a round has been saved: as text `in_full`, else as `compare` would.
-    pub(super) fn show(
+    pub(crate) fn show(
         &self,
         record: Record,
         file: &RecordFile,
@@ -77,7 +77,7 @@ impl Recording {
 }
 
 /// The value of `--rounds`.
-pub(super) fn round_count(text: &str) -> Result<usize, String> {
+pub(crate) fn round_count(text: &str) -> Result<usize, String> {
     let count = text.trim().parse().ok().filter(|count| (1..=1000).contains(count));
     count.ok_or_else(|| "give a number of rounds from 1 to 1000".into())
 }

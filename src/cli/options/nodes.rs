@@ -1,80 +1,34 @@
-//! The options that choose servers and set up nodes, and the variables that stand in for them.
+//! The options that set up nodes, and the runner that they make.
 
-use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use clap::ValueEnum;
-
-use super::output::note;
+use super::variables::{choice, or_variable, variable};
+use crate::cli::output::note;
+use crate::cli::program_name;
 use crate::error::{Error, Result};
 use crate::input::{boolean, duration};
 use crate::interrupt;
 use crate::modes::{Fsync, WaitTarget};
 use crate::node::{Options, Setting, Site};
 use crate::report::Progress;
-use crate::runner::{Frontend, Runner, Servers};
-use crate::server::{self, Wanted};
+use crate::runner::{Frontend, Runner};
 
 /// What a command takes when neither an option nor a variable says otherwise.
 #[derive(Clone, Copy)]
-pub(super) struct Defaults {
-    pub(super) fsync: Fsync,
-    pub(super) timeout: Duration,
+pub(crate) struct Defaults {
+    pub(crate) fsync: Fsync,
+    pub(crate) timeout: Duration,
 }
 
 impl Defaults {
-    pub(super) const USUAL: Self = Self { fsync: Fsync::Off, timeout: Duration::from_secs(180) };
-}
-
-#[derive(clap::Args, Default)]
-#[command(next_help_heading = "Servers")]
-pub(super) struct ServerOptions {
-    /// The server: a prefix, bin directory, pg_config, build tree or installed major
-    /// [env: SUBTAP_PG, PG_CONFIG] [default: the one on PATH, else the newest]
-    #[arg(long, value_name = "PATH|MAJOR", value_hint = clap::ValueHint::AnyPath)]
-    pg: Option<OsString>,
-    /// Another server for the publishing side [env: SUBTAP_PUBLISHER_PG]
-    #[arg(long, value_name = "PATH|MAJOR", value_hint = clap::ValueHint::AnyPath)]
-    publisher_pg: Option<OsString>,
-}
-
-impl ServerOptions {
-    fn wanted(&self) -> [Option<OsString>; 2] {
-        let pg =
-            self.pg.clone().or_else(|| variable("SUBTAP_PG")).or_else(|| variable("PG_CONFIG"));
-        [pg, self.publisher_pg.clone().or_else(|| variable("SUBTAP_PUBLISHER_PG"))]
-    }
-
-    pub(super) fn is_given(&self) -> bool {
-        self.wanted().iter().any(Option::is_some)
-    }
-
-    pub(super) fn find(&self) -> Result<Servers> {
-        self.find_instead(self.wanted()[0].as_ref())
-    }
-
-    /// Those of `--pg`, then those that `--against` gives in its place.
-    pub(super) fn find_builds(&self, against: Option<&OsString>) -> Result<Vec<Servers>> {
-        let second = against.map(|against| self.find_instead(Some(against)));
-        [self.find()].into_iter().chain(second).collect()
-    }
-
-    fn find_instead(&self, pg: Option<&OsString>) -> Result<Servers> {
-        let find = |value: Option<&OsString>| {
-            server::find(value.map(|value| Wanted::from(value.as_os_str())).as_ref()).map(Arc::new)
-        };
-        let subscriber = find(pg)?;
-        let publisher =
-            self.wanted()[1].as_ref().map_or(Ok(subscriber.clone()), |value| find(Some(value)))?;
-        Ok(Servers { publisher, subscriber })
-    }
+    pub(crate) const USUAL: Self = Self { fsync: Fsync::Off, timeout: Duration::from_secs(180) };
 }
 
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Nodes")]
-pub(super) struct NodeOptions {
+pub(crate) struct NodeOptions {
     /// What a catch-up waits for [env: SUBTAP_WAIT] [default: replay]
     #[arg(long, ignore_case = true)]
     wait: Option<WaitTarget>,
@@ -100,11 +54,11 @@ pub(super) struct NodeOptions {
 
 impl NodeOptions {
     /// A runner for a command, whose reruns repeat these options.
-    pub(super) fn runner(&self, include_ignored: bool, progress: &Progress) -> Result<Runner> {
+    pub(crate) fn runner(&self, include_ignored: bool, progress: &Progress) -> Result<Runner> {
         self.runner_with(Defaults::USUAL, include_ignored, progress)
     }
 
-    pub(super) fn runner_with(
+    pub(crate) fn runner_with(
         &self,
         defaults: Defaults,
         include_ignored: bool,
@@ -116,10 +70,7 @@ impl NodeOptions {
         Ok(Runner {
             site: Arc::new(Site::open(options)?),
             include_ignored,
-            frontend: Frontend::Command {
-                program: super::program_name(),
-                options: self.as_words(),
-            },
+            frontend: Frontend::Command { program: program_name(), options: self.as_words() },
             notify: Arc::new(move |line| progress.say(line)),
         })
     }
@@ -178,28 +129,4 @@ impl NodeOptions {
         let given = given.into_iter().chain(settings);
         given.filter_map(|(name, value)| Some([name.to_owned(), value?])).flatten().collect()
     }
-}
-
-/// An empty variable counts as unset, since CI templates produce those.
-fn variable(name: &str) -> Option<OsString> {
-    std::env::var_os(name).filter(|value| !value.is_empty())
-}
-
-pub(super) fn or_variable<T>(
-    option: Option<T>,
-    name: &str,
-    parse: impl Fn(&str) -> Result<T, String>,
-) -> Result<Option<T>> {
-    let Some(value) = variable(name).filter(|_| option.is_none()) else { return Ok(option) };
-    let value = value.to_string_lossy();
-    let invalid = |remedy| Error::setup(format!("{name}={value:?} is not valid"), remedy);
-    parse(value.trim()).map(Some).map_err(invalid)
-}
-
-pub(super) fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
-    T::from_str(text, true).map_err(|_| {
-        let values = T::value_variants().iter().filter_map(T::to_possible_value);
-        let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
-        format!("write one of: {}", names.join(", "))
-    })
 }

@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use super::options::or_variable;
+use super::variables::{choice, or_variable};
 use crate::error::{Error, Result};
 use crate::modes::CommitMode;
 use crate::runner::{Filter, Suite, Trial, select};
@@ -15,15 +15,15 @@ enum Modes {
 }
 
 #[derive(clap::Args, Default)]
-pub(super) struct ModeOption {
+pub(crate) struct ModeOption {
     /// The commit modes to run [env: SUBTAP_MODE] [default: both]
     #[arg(long, ignore_case = true)]
     mode: Option<Modes>,
 }
 
 impl ModeOption {
-    pub(super) fn modes(&self) -> Result<&'static [CommitMode]> {
-        Ok(match or_variable(self.mode, "SUBTAP_MODE", super::options::choice)? {
+    pub(crate) fn modes(&self) -> Result<&'static [CommitMode]> {
+        Ok(match or_variable(self.mode, "SUBTAP_MODE", choice)? {
             None | Some(Modes::Both) => &CommitMode::BOTH,
             Some(Modes::Async) => &[CommitMode::Async],
             Some(Modes::Sync) => &[CommitMode::Sync],
@@ -32,7 +32,7 @@ impl ModeOption {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Selection {
+pub(crate) struct Selection {
     /// Take the trials that match any of these: part of a name, a suite's number, an upstream
     /// file, a behaviour, ::sync or ::async
     #[arg(value_name = "FILTER", value_parser = filter)]
@@ -41,10 +41,10 @@ pub(super) struct Selection {
     #[arg(long, value_name = "FILTER", value_parser = filter)]
     skip: Vec<Filter>,
     #[command(flatten)]
-    pub(super) mode: ModeOption,
+    pub(crate) mode: ModeOption,
     /// Also take cases for bugs that this minor release still has
     #[arg(long)]
-    pub(super) include_ignored: bool,
+    pub(crate) include_ignored: bool,
 }
 
 fn filter(text: &str) -> Result<Filter, std::convert::Infallible> {
@@ -52,13 +52,13 @@ fn filter(text: &str) -> Result<Filter, std::convert::Infallible> {
 }
 
 impl Selection {
-    pub(super) fn trials(&self, suites: &'static [Suite]) -> Result<Vec<Trial>> {
+    pub(crate) fn trials(&self, suites: &'static [Suite]) -> Result<Vec<Trial>> {
         select(Trial::all(suites, self.mode.modes()?)?, &self.filters, &self.skip)
     }
 }
 
 /// For the commands that set one mode against the other.
-pub(super) fn check_both_modes(trials: &[Trial], other_remedy: &str) -> Result {
+pub(crate) fn check_both_modes(trials: &[Trial], other_remedy: &str) -> Result {
     if trials.chunk_by(Trial::has_case_of).all(|modes| modes.len() == 2) {
         return Ok(());
     }
@@ -69,7 +69,7 @@ pub(super) fn check_both_modes(trials: &[Trial], other_remedy: &str) -> Result {
 }
 
 /// The value of `-j`.
-pub(super) fn job_count(text: &str) -> Result<usize, String> {
+pub(crate) fn job_count(text: &str) -> Result<usize, String> {
     let count = text.trim().parse().ok().filter(|count| (1..=256).contains(count));
     count.ok_or_else(|| "give the number of trials to run at once, from 1 to 256".into())
 }

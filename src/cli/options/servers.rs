@@ -1,0 +1,53 @@
+//! The options that choose servers.
+
+use std::ffi::OsString;
+use std::sync::Arc;
+
+use super::variables::variable;
+use crate::error::Result;
+use crate::runner::Servers;
+use crate::server::{self, Wanted};
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Servers")]
+pub(crate) struct ServerOptions {
+    /// The server: a prefix, bin directory, pg_config, build tree or installed major
+    /// [env: SUBTAP_PG, PG_CONFIG] [default: the one on PATH, else the newest]
+    #[arg(long, value_name = "PATH|MAJOR", value_hint = clap::ValueHint::AnyPath)]
+    pg: Option<OsString>,
+    /// Another server for the publishing side [env: SUBTAP_PUBLISHER_PG]
+    #[arg(long, value_name = "PATH|MAJOR", value_hint = clap::ValueHint::AnyPath)]
+    publisher_pg: Option<OsString>,
+}
+
+impl ServerOptions {
+    fn wanted(&self) -> [Option<OsString>; 2] {
+        let pg =
+            self.pg.clone().or_else(|| variable("SUBTAP_PG")).or_else(|| variable("PG_CONFIG"));
+        [pg, self.publisher_pg.clone().or_else(|| variable("SUBTAP_PUBLISHER_PG"))]
+    }
+
+    pub(crate) fn is_given(&self) -> bool {
+        self.wanted().iter().any(Option::is_some)
+    }
+
+    pub(crate) fn find(&self) -> Result<Servers> {
+        self.find_instead(self.wanted()[0].as_ref())
+    }
+
+    /// Those of `--pg`, then those that `--against` gives in its place.
+    pub(crate) fn find_builds(&self, against: Option<&OsString>) -> Result<Vec<Servers>> {
+        let second = against.map(|against| self.find_instead(Some(against)));
+        [self.find()].into_iter().chain(second).collect()
+    }
+
+    fn find_instead(&self, pg: Option<&OsString>) -> Result<Servers> {
+        let find = |value: Option<&OsString>| {
+            server::find(value.map(|value| Wanted::from(value.as_os_str())).as_ref()).map(Arc::new)
+        };
+        let subscriber = find(pg)?;
+        let publisher =
+            self.wanted()[1].as_ref().map_or(Ok(subscriber.clone()), |value| find(Some(value)))?;
+        Ok(Servers { publisher, subscriber })
+    }
+}

@@ -1,0 +1,31 @@
+//! The environment variables that stand in for options.
+
+use std::ffi::OsString;
+
+use clap::ValueEnum;
+
+use crate::error::{Error, Result};
+
+/// An empty variable counts as unset, since CI templates produce those.
+pub(super) fn variable(name: &str) -> Option<OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}
+
+pub(super) fn or_variable<T>(
+    option: Option<T>,
+    name: &str,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Result<Option<T>> {
+    let Some(value) = variable(name).filter(|_| option.is_none()) else { return Ok(option) };
+    let value = value.to_string_lossy();
+    let invalid = |remedy| Error::setup(format!("{name}={value:?} is not valid"), remedy);
+    parse(value.trim()).map(Some).map_err(invalid)
+}
+
+pub(super) fn choice<T: ValueEnum>(text: &str) -> Result<T, String> {
+    T::from_str(text, true).map_err(|_| {
+        let values = T::value_variants().iter().filter_map(T::to_possible_value);
+        let names: Vec<_> = values.map(|value| value.get_name().to_owned()).collect();
+        format!("write one of: {}", names.join(", "))
+    })
+}

@@ -1,0 +1,35 @@
+//! Using data directories again, which is far quicker than copying a template whole.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::Site;
+use crate::error::{OrSetup, Result};
+use crate::server::Template;
+
+/// Directories that stopped nodes have left, each with the template that it is a copy of.
+#[derive(Debug, Default)]
+pub(super) struct Spares(Mutex<Vec<(Arc<Template>, PathBuf)>>);
+
+impl Site {
+    /// Makes `data` a copy of the template, from a spare directory if there is one.
+    pub(super) fn provide_data(&self, template: &Arc<Template>, data: &Path) -> Result {
+        let mut spares = self.spares.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = spares.iter().rposition(|(origin, _)| Arc::ptr_eq(origin, template));
+        let spare = found.map(|index| spares.swap_remove(index).1);
+        drop(spares);
+        let obtained = spare.map_or_else(|| self.account.create_dir(data), |s| fs::rename(s, data));
+        let restored = obtained.and_then(|()| template.restore(data, &self.account));
+        restored.or_setup("make a data directory at", data, "make room there, or use --work-dir")
+    }
+
+    /// Takes a stopped node's data directory for a later node to restore.
+    pub(super) fn take_back_data(&self, template: &Arc<Template>, data: &Path) {
+        let spare = self.unused_path("spare");
+        if fs::rename(data, &spare).is_ok() {
+            let mut spares = self.spares.0.lock().unwrap_or_else(PoisonError::into_inner);
+            spares.push((template.clone(), spare));
+        }
+    }
+}
