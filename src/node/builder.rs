@@ -32,6 +32,11 @@ const DEFAULTS: &[(&str, &str)] = &[
     ("wal_retrieve_retry_interval", "20ms"),
 ];
 
+/// Room for the statistics and two parallel workers' queues, which costs nothing until it is used.
+/// They would otherwise be files in `/dev/shm`: a container has only 64 MB there, and a stop while
+/// one is being made leaks it.
+const DYNAMIC_SHARED_MEMORY: &str = "36MB";
+
 /// PostgreSQL's own values, which replace those above in a benchmark.
 const UNDER_LOAD: &[(&str, &str)] =
     &[("log_statement", "none"), ("shared_buffers", "128MB"), ("autovacuum", "on")];
@@ -154,6 +159,9 @@ impl NodeBuilder {
                 all.extend(defaults.map(|(name, value)| Setting::new(name, value)));
                 if self.version().has_io_workers() && !is_under_load {
                     all.push(Setting::new("io_workers", 1));
+                }
+                if self.version().uses_dynamic_shared_memory() && !is_under_load {
+                    all.push(Setting::new("min_dynamic_shared_memory", DYNAMIC_SHARED_MEMORY));
                 }
                 all.extend(options.settings.iter().cloned());
                 all.push(Setting::new("fsync", options.fsync));

@@ -134,11 +134,19 @@ impl Runner {
 
     /// A trial that a signal or a full disk broke has not failed.
     fn put_down_to_the_run(&self, error: Error) -> Error {
-        let is_full = self.site.free_bytes().is_ok_and(|free| free < NEARLY_FULL_BYTES)
-            || error.to_string().contains("No space left on device");
+        let report = error.to_string();
+        let lack = report.lines().find(|line| line.contains("No space left on device"));
+        let is_full =
+            lack.is_some() || self.site.free_bytes().is_ok_and(|free| free < NEARLY_FULL_BYTES);
         match interrupt::check() {
             Err(interrupted) => interrupted,
-            Ok(()) if is_full && !error.ends_run() => Error::setup(
+            Ok(()) if error.ends_run() => error,
+            Ok(()) if lack.is_some_and(|line| line.contains("shared memory")) => Error::setup(
+                "the servers ran out of shared memory",
+                "lower -j, or make room in /dev/shm (Docker: --shm-size)",
+            )
+            .with("seen", lack.unwrap_or_default().trim()),
+            Ok(()) if is_full => Error::setup(
                 format!("{} ran out of space", self.site.options.work_dir.display()),
                 "free some, lower -j, or choose another directory with --work-dir",
             ),

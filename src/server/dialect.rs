@@ -13,6 +13,11 @@ impl Version {
         self.major() >= 15
     }
 
+    /// For statistics, and from 16 for each parallel apply worker's queue of 16 MB.
+    pub(crate) fn uses_dynamic_shared_memory(self) -> bool {
+        self.major() >= 15
+    }
+
     /// The subscription option `retain_dead_tuples`.
     pub(crate) fn can_retain_dead_tuples(self) -> bool {
         self.major() >= 19

@@ -13,6 +13,7 @@ use crate::support::{Home, PATIENCE, send, wait, wait_until};
 tests![
     a_pass_leaves_nothing_and_a_panic_only_files,
     keep_keeps_a_passed_trial,
+    a_parallel_workers_queue_ends_with_its_server,
     an_interrupt_stops_the_servers_and_gives_its_status,
     servers_end_after_a_sigkill_and_the_next_run_sweeps_up,
     a_sweep_spares_a_live_run_and_other_directories,
@@ -66,6 +67,10 @@ fn keep_keeps_a_passed_trial() {
     )
     .expect(0);
     assert_eq!(home.work("subtap-kept-*/*/node.log").len(), 1);
+}
+
+fn a_parallel_workers_queue_ends_with_its_server() {
+    Home::new().run_specimens(&["maps_no_queue_from_a_file::sync"]).expect(0);
 }
 
 fn an_interrupt_stops_the_servers_and_gives_its_status() {
