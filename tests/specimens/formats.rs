@@ -91,9 +91,9 @@ fn libtest_gives_reasons_and_lists_without_a_server() {
     );
     let included = finish(&mut test(&["known_bug::sync", "--include-ignored"])).expect(101);
     assert_has(&included.stdout, &["is there", "cargo test -- --exact specimen::known_bug::sync"]);
-    // This is how nextest learns what to skip.
-    let skipped =
-        finish(test(&["--list", "--ignored", "--format=terse"]).env("SUBTAP_MODE", "Sync"));
+    // This is how nextest learns what to skip. Only newer servers have queues.
+    let list = ["--list", "--ignored", "--format=terse", "--skip=queue"];
+    let skipped = finish(test(&list).env("SUBTAP_MODE", "Sync"));
     assert_eq!(
         skipped.stdout,
         "specimen::from_the_future::sync: test\nspecimen::known_bug::sync: test\n"
