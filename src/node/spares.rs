@@ -12,13 +12,22 @@ use crate::server::Template;
 #[derive(Debug, Default)]
 pub(super) struct Spares(Mutex<Vec<(Arc<Template>, PathBuf)>>);
 
+impl Spares {
+    fn take(&self, template: &Arc<Template>) -> Option<PathBuf> {
+        let mut spares = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let index = spares.iter().rposition(|(origin, _)| Arc::ptr_eq(origin, template))?;
+        Some(spares.swap_remove(index).1)
+    }
+
+    fn add(&self, template: &Arc<Template>, directory: PathBuf) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((template.clone(), directory));
+    }
+}
+
 impl Site {
     /// Makes `data` a copy of the template, from a spare directory if there is one.
     pub(super) fn provide_data(&self, template: &Arc<Template>, data: &Path) -> Result {
-        let mut spares = self.spares.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = spares.iter().rposition(|(origin, _)| Arc::ptr_eq(origin, template));
-        let spare = found.map(|index| spares.swap_remove(index).1);
-        drop(spares);
+        let spare = self.spares.take(template);
         let obtained = spare.map_or_else(|| self.account.create_dir(data), |s| fs::rename(s, data));
         let restored = obtained.and_then(|()| template.restore(data, &self.account));
         restored.or_setup("make a data directory at", data, "make room there, or use --work-dir")
@@ -28,8 +37,7 @@ impl Site {
     pub(super) fn take_back_data(&self, template: &Arc<Template>, data: &Path) {
         let spare = self.unused_path("spare");
         if fs::rename(data, &spare).is_ok() {
-            let mut spares = self.spares.0.lock().unwrap_or_else(PoisonError::into_inner);
-            spares.push((template.clone(), spare));
+            self.spares.add(template, spare);
         }
     }
 }

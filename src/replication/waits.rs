@@ -1,7 +1,7 @@
 //! Waiting for a subscription's workers.
 //!
-//! The waits call the functions behind the statistics views: planning the views' joins at every
-//! look would cost more than the replication that is waited for.
+//! The waits call the functions behind the statistics views, which spares the server from planning
+//! the views' joins at every look.
 
 use super::Subscription;
 use crate::error::{Result, located};
