@@ -10,8 +10,6 @@ use std::sync::Arc;
 use super::model::{Inode, Listing, Loss, Luck, Names, SECTOR_BYTES};
 use crate::server::{Account, Template};
 
-/// It names a process, and so means nothing after a loss of power.
-pub(super) const LOCK_FILE: &str = "postmaster.pid";
 const PIECE_BYTES: usize = 128 * SECTOR_BYTES;
 
 pub(super) struct Image {
@@ -214,15 +212,16 @@ impl Image {
         for entry in fs::read_dir(self.data.join(directory))? {
             let entry = entry?;
             let (name, found) = (entry.file_name(), unless_gone(entry.metadata())?);
+            let path = directory.join(&name);
             let is_modelled =
-                |found: &Metadata| found.is_dir() || found.is_file() && name != LOCK_FILE;
+                |found: &Metadata| found.is_dir() || found.is_file() && !is_transient(&path);
             let Some(found) = found.filter(is_modelled) else { continue };
             let (inode, original) = (inode_of(&found), self.template.original_of(&found));
             untouched.extend(original.map(|path| (inode, self.template.directory().join(path))));
             // Most files are these. They are older than the server, so their birth tells them apart.
             let inode = match original.and(inode.birth) {
                 Some(_) => Some(inode),
-                None => unless_gone(self.pin(&directory.join(&name), &found))?,
+                None => unless_gone(self.pin(&path, &found))?,
             };
             listing.extend(inode.map(|inode| (name, inode)));
         }
@@ -262,6 +261,11 @@ impl Drop for Image {
         // Whatever stays goes with the trial's directory.
         let _ = fs::remove_dir_all(&self.store);
     }
+}
+
+/// The lock file and the shared memory belong to processes, and mean nothing after a loss of power.
+pub(super) fn is_transient(path: &Path) -> bool {
+    path == Path::new("postmaster.pid") || path.parent() == Some(Path::new("pg_dynshmem"))
 }
 
 fn inode_of(found: &Metadata) -> Inode {

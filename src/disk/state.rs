@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Notify;
 
 use super::call::{Answer, Call};
-use super::image::{Image, LOCK_FILE};
+use super::image::{Image, is_transient};
 use super::kernel::as_account;
 use crate::server::{Account, Template};
 
@@ -75,7 +75,7 @@ impl State {
         let Some((path, found)) = unless_dead(call, found)? else { return Ok(None) };
         let path = path.strip_prefix(&self.data).unwrap_or(&path);
         // The postmaster flushes its lock file as it stops, and recovery flushes every file.
-        let is_free = path == Path::new(LOCK_FILE) || self.template.original_of(&found).is_some();
+        let is_free = is_transient(path) || self.template.original_of(&found).is_some();
         if is_free && !call.is_for_all_files {
             return Ok(None);
         }

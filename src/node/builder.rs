@@ -33,8 +33,7 @@ pub(crate) const DEFAULT_SETTINGS: &[(&str, &str)] = &[
 ];
 
 /// Room for the statistics and two parallel workers' queues, which costs nothing until it is used.
-/// They would otherwise be files in `/dev/shm`: a container has only 64 MB there, and a stop while
-/// one is being made leaks it.
+/// They would otherwise be files, which are slower to make.
 const DYNAMIC_SHARED_MEMORY: &str = "36MB";
 
 /// PostgreSQL's own values, which replace those above in a benchmark.
@@ -224,6 +223,9 @@ impl NodeBuilder {
                 let for_load = if is_under_load { UNDER_LOAD } else { &[] };
                 let defaults = DEFAULT_SETTINGS.iter().chain(for_load);
                 all.extend(defaults.map(|(name, value)| Setting::new(name, value)));
+                // A stop while a segment is being made would leak it from `/dev/shm`. This puts the
+                // segments into the data directory.
+                all.push(Setting::new("dynamic_shared_memory_type", "mmap"));
                 all.extend(settings_of_version(self.version(), &self.sandbox.trial));
                 let disk = self.sandbox.disk_options();
                 let is_simulated = disk.is_some_and(|disk| disk.flush_time.is_some());
@@ -263,7 +265,7 @@ pub(super) fn settings_of_version(version: Version, trial: &TrialOptions) -> Vec
     if trial.declared.forgoes_wakeups && version.has_io_workers() {
         all.push(Setting::new("io_method", "sync"));
     }
-    if version.uses_dynamic_shared_memory() && !trial.is_under_load {
+    if version.uses_dynamic_shared_memory() {
         all.push(Setting::new("min_dynamic_shared_memory", DYNAMIC_SHARED_MEMORY));
     }
     all

@@ -281,12 +281,10 @@ impl Runner {
         let text = error.to_string();
         let lacks_system_v = text.contains("No space left on device")
             && ["call was semget(", "call was shmget("].iter().any(|call| text.contains(call));
-        let lacks_shared_memory = |line: &str| {
-            line.contains("could not ")
-                && line.contains("shared memory segment")
-                && line.contains("No space left on device")
-        };
-        Err(if self.workspace.is_nearly_full() {
+        // The server removes a segment that did not fit, which can free much of the room again.
+        let lacked_room_for_a_segment =
+            |line: &str| line.contains("pg_dynshmem/") && line.contains("No space left on device");
+        Err(if self.workspace.is_nearly_full() || text.lines().any(lacked_room_for_a_segment) {
             let cause =
                 format!("{} ran out of space", self.workspace.options.trials_dir().display());
             error.into_setup(
@@ -295,11 +293,6 @@ impl Runner {
             )
         } else if lacks_system_v {
             error.into_setup("the kernel has too few of System V's objects", system_v_remedy())
-        } else if text.lines().any(lacks_shared_memory) {
-            error.into_setup(
-                "the servers ran out of shared memory",
-                "lower -j, or make room in /dev/shm (Docker: --shm-size)",
-            )
         } else {
             error
         })

@@ -23,7 +23,7 @@ pub(crate) fn suite() -> Suite {
         case!(makes_many_nodes),
         case!(keeps_text_as_text),
         case!(refused_reload),
-        case!(maps_no_queue_from_a_file).since(16),
+        case!(shares_memory_only_through_its_own_files).since(16),
     ];
     Suite::new("specimen", cases)
 }
@@ -180,24 +180,27 @@ async fn refused_reload(cx: &Context) -> Result {
     node.set("shared_buffers", "9MB").reload().await // refused_reload fails
 }
 
-/// Linux only.
-async fn maps_no_queue_from_a_file(cx: &Context) -> Result {
+/// Linux only. The third of its parallel workers finds no room in the main segment.
+async fn shares_memory_only_through_its_own_files(cx: &Context) -> Result {
     let streams_all = [("debug_logical_replication_streaming", "immediate")];
     let (publisher, subscriber) = cx.pair_with(&streams_all, &[]).await?;
     publisher
         .execute("CREATE TABLE notes (id int); CREATE PUBLICATION notes FOR ALL TABLES")
         .await?;
     subscriber.execute("CREATE TABLE notes (id int)").await?;
-    let feed = subscriber.subscribe("feed", &publisher).to("notes").with("streaming", "parallel");
-    let feed = feed.with("copy_data", false).synced().await?;
-    publisher.execute("INSERT INTO notes VALUES (1)").await?;
-    feed.wait_for_catchup().await?;
+    let names = ["one", "two", "three"];
+    for name in names {
+        let feed = subscriber.subscribe(name, &publisher).to("notes").with("streaming", "parallel");
+        let feed = feed.with("copy_data", false).synced().await?;
+        publisher.execute("INSERT INTO notes VALUES (1)").await?;
+        feed.wait_for_catchup().await?;
+    }
 
-    let worker = "SELECT pid FROM pg_stat_subscription WHERE leader_pid IS NOT NULL";
-    let maps = format!("SELECT pg_read_file('/proc/' || ({worker}) || '/maps')");
-    let maps: String = subscriber.value(&maps).await?;
-    let files = maps.split_whitespace().filter(|word| word.starts_with("/dev/shm/"));
-    let largest = files.filter_map(|file| Some(std::fs::metadata(file).ok()?.len())).max();
-    ensure!(largest < Some(16 << 20), "a queue is a file in /dev/shm:\n{maps}");
-    Ok(())
+    let maps = "SELECT string_agg(pg_read_file('/proc/' || pid || '/maps'), '') \
+                FROM pg_stat_subscription WHERE leader_pid IS NOT NULL";
+    let maps: String = subscriber.value(maps).await?;
+    ensure!(!maps.contains("/dev/shm/PostgreSQL."), "a segment can outlive the node:\n{maps}");
+    let queues = "SELECT count(*) FROM pg_ls_dir('pg_dynshmem') name \
+                  WHERE (pg_stat_file('pg_dynshmem/' || name)).size > 16e6";
+    subscriber.assert_rows(queues, &["1"]).await
 }

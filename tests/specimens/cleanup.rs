@@ -83,7 +83,8 @@ fn keep_keeps_a_passed_trial() {
 }
 
 fn a_parallel_workers_queue_ends_with_its_server() {
-    Home::new().run_specimens(&["maps_no_queue_from_a_file::sync", "passes::sync"]).expect(0);
+    let trials = ["shares_memory_only_through_its_own_files::sync", "passes::sync"];
+    Home::new().run_specimens(&trials).expect(0);
 }
 
 fn an_interrupt_stops_the_servers_and_gives_its_status() {
