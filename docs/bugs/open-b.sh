@@ -42,7 +42,9 @@ create_node() { initdb -D $1 -N -A trust -U postgres -E UTF8 --locale=C $(initdb
 stop_node() { [ $2 != fast ] || kill -s CONT $(cat $1.*.held 2>&-) 2>&-; check_logs # A crash waits five seconds for a held process.
     pg_ctl -s -w -t $timeout -D $1 -m $2 stop || fail "$1 did not stop"; kill $(cat $1:*.pid 2>&-) 2>&-; rm -f $1.*.held $1:*; }
 try_hold() { query $1 "$3"; pids=$(cat result); [ -n "$pids" ] || return; echo $pids >$1.$2.held; kill -s STOP $pids
-    query $1 "$3"; [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; false; }; }
+    sleep $((timeout / 30 + 1)) & limit=$! # One may have woken meanwhile, and be frozen at a lock that the second look needs.
+    { (query $1 "$3"); kill $limit; } >/dev/null 2>&1 & second=$!
+    ! wait $limit 2>/dev/null && [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; wait $second; false; }; }
 hold() { poll "the $2 of $1 to rest" try_hold $1 $2 "$3"; }
 release() { kill -s CONT $(cat $1.$2.held) 2>&-; rm $1.$2.held; }
 send() { [ -p $1.in ] || { mkfifo $1.in; PGAPPNAME=scenario $psql -h $work/${1%:*}.socket <>$1.in >/dev/null 2>>$1.err & echo $! >$1.pid; }
@@ -79,12 +81,12 @@ line=19; run_sql subscriber:obstacle "BEGIN;"
 line=20; run_sql subscriber:obstacle "LOCK ledger IN SHARE MODE;"
 line=23; run_sql subscriber: "CREATE SUBSCRIPTION feed CONNECTION '${to_publisher}' PUBLICATION everything WITH (synchronous_commit = ${commit});"
 line=24; wait_until subscriber: "SELECT EXISTS (SELECT FROM pg_locks WHERE NOT granted)"
-line=25; hold subscriber apply "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_subscription WHERE relid IS NULL AND (received_lsn IS NOT NULL OR pid IN (SELECT pid FROM pg_stat_activity WHERE wait_event = 'LogicalApplyMain'))) HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout'), false))"
+line=25; hold subscriber apply "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_subscription WHERE relid IS NULL AND (received_lsn IS NOT NULL OR pid IN (SELECT pid FROM pg_stat_activity WHERE wait_event = 'LogicalApplyMain'))) HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout') AND wait_event <> 'SpinDelay', false))"
 line=28; run_sql subscriber:obstacle "COMMIT;"
 # The state "finished copy" is flushed, and the states after it are not.
 line=32; wait_until subscriber: "SELECT srsubstate = 'f' FROM pg_subscription_rel"
 line=33; run_sql subscriber: "CHECKPOINT;"
-line=34; hold subscriber walwriter "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_activity WHERE wait_event = 'WalWriterMain') HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout'), false))"
+line=34; hold subscriber walwriter "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_activity WHERE wait_event = 'WalWriterMain') HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout') AND wait_event <> 'SpinDelay', false))"
 line=35; release subscriber apply
 line=36; wait_until subscriber: "SELECT srsubstate = 'r' FROM pg_subscription_rel"
 line=37; excuse publisher subscriber

@@ -42,7 +42,9 @@ create_node() { initdb -D $1 -N -A trust -U postgres -E UTF8 --locale=C $(initdb
 stop_node() { [ $2 != fast ] || kill -s CONT $(cat $1.*.held 2>&-) 2>&-; check_logs # A crash waits five seconds for a held process.
     pg_ctl -s -w -t $timeout -D $1 -m $2 stop || fail "$1 did not stop"; kill $(cat $1:*.pid 2>&-) 2>&-; rm -f $1.*.held $1:*; }
 try_hold() { query $1 "$3"; pids=$(cat result); [ -n "$pids" ] || return; echo $pids >$1.$2.held; kill -s STOP $pids
-    query $1 "$3"; [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; false; }; }
+    sleep $((timeout / 30 + 1)) & limit=$! # One may have woken meanwhile, and be frozen at a lock that the second look needs.
+    { (query $1 "$3"); kill $limit; } >/dev/null 2>&1 & second=$!
+    ! wait $limit 2>/dev/null && [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; wait $second; false; }; }
 hold() { poll "the $2 of $1 to rest" try_hold $1 $2 "$3"; }
 send() { [ -p $1.in ] || { mkfifo $1.in; PGAPPNAME=scenario $psql -h $work/${1%:*}.socket <>$1.in >/dev/null 2>>$1.err & echo $! >$1.pid; }
     rm -f $1.done; printf '%s\n' "$2" >$1.sql; printf '%s\n' "\o $1.out" "\i $1.sql" "\o $1.count" "\qecho :ROW_COUNT" "\o $1.done" >$1.next; cat $1.next >$1.in; }
@@ -78,7 +80,7 @@ line=16; run_sql publisher: "CREATE PUBLICATION everything FOR ALL TABLES;"
 # The uncommitted twin stops the copy at its first row, when its slot exists.
 line=20; run_sql subscriber:obstacle "BEGIN;"
 line=21; run_sql subscriber:obstacle "INSERT INTO ledger VALUES (1);"
-line=24; hold subscriber walwriter "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_activity WHERE wait_event = 'WalWriterMain') HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout'), false))"
+line=24; hold subscriber walwriter "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_activity WHERE wait_event = 'WalWriterMain') HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout') AND wait_event <> 'SpinDelay', false))"
 line=25; run_sql subscriber: "CREATE SUBSCRIPTION feed CONNECTION '${to_publisher}' PUBLICATION everything WITH (synchronous_commit = ${commit});"
 line=26; wait_until subscriber: "SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted)"
 line=27; excuse publisher subscriber

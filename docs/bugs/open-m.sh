@@ -41,7 +41,9 @@ create_node() { initdb -D $1 -N -A trust -U postgres -E UTF8 --locale=C $(initdb
 stop_node() { [ $2 != fast ] || kill -s CONT $(cat $1.*.held 2>&-) 2>&-; check_logs # A crash waits five seconds for a held process.
     pg_ctl -s -w -t $timeout -D $1 -m $2 stop || fail "$1 did not stop"; kill $(cat $1:*.pid 2>&-) 2>&-; rm -f $1.*.held $1:*; }
 try_hold() { query $1 "$3"; pids=$(cat result); [ -n "$pids" ] || return; echo $pids >$1.$2.held; kill -s STOP $pids
-    query $1 "$3"; [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; false; }; }
+    sleep $((timeout / 30 + 1)) & limit=$! # One may have woken meanwhile, and be frozen at a lock that the second look needs.
+    { (query $1 "$3"); kill $limit; } >/dev/null 2>&1 & second=$!
+    ! wait $limit 2>/dev/null && [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; wait $second; false; }; }
 hold() { poll "the $2 of $1 to rest" try_hold $1 $2 "$3"; }
 release() { kill -s CONT $(cat $1.$2.held) 2>&-; rm $1.$2.held; }
 send() { [ -p $1.in ] || { mkfifo $1.in; PGAPPNAME=scenario $psql -h $work/${1%:*}.socket <>$1.in >/dev/null 2>>$1.err & echo $! >$1.pid; }
@@ -79,7 +81,7 @@ line=19; run_sql publisher: "BEGIN;"
 line=20; run_sql publisher: "SELECT txid_current();"
 line=23; run_sql subscriber: "ALTER SUBSCRIPTION feed ENABLE;"
 line=26; wait_until publisher:admin "SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted)"
-line=27; hold subscriber copy "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_subscription WHERE relid IS NOT NULL) HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout'), false))"
+line=27; hold subscriber copy "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_subscription WHERE relid IS NOT NULL) HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout') AND wait_event <> 'SpinDelay', false))"
 # A new slot makes the publisher save the subscription's too, so the row comes after that.
 line=31; run_sql publisher: "COMMIT;"
 line=32; wait_until publisher: "SELECT count(confirmed_flush_lsn) = 2 FROM pg_replication_slots"

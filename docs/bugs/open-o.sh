@@ -39,7 +39,9 @@ add_node() { nodes="$nodes $1"; mkdir $1.socket; touch $1.log $1.judged $1.allow
 create_node() { initdb -D $1 -N -A trust -U postgres -E UTF8 --locale=C $(initdb --help | sed -n 's/.*\(--wal-segsize\).*/\1=1/p') >result 2>&1 || give_up "$(cat result)"
     add_node $1 "$(printf '%s\n' wal_level=logical fsync=off restart_after_crash=off autovacuum=off timezone=GMT max_worker_processes=12 max_logical_replication_workers=10 wal_retrieve_retry_interval=20ms log_timezone=GMT log_statement=all log_replication_commands=on shared_buffers=8MB max_connections=30 max_locks_per_transaction=32 max_pred_locks_per_transaction=10 max_files_per_process=256 max_replication_slots=16 max_wal_senders=16 "$2")"; }
 try_hold() { query $1 "$3"; pids=$(cat result); [ -n "$pids" ] || return; echo $pids >$1.$2.held; kill -s STOP $pids
-    query $1 "$3"; [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; false; }; }
+    sleep $((timeout / 30 + 1)) & limit=$! # One may have woken meanwhile, and be frozen at a lock that the second look needs.
+    { (query $1 "$3"); kill $limit; } >/dev/null 2>&1 & second=$!
+    ! wait $limit 2>/dev/null && [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; wait $second; false; }; }
 hold() { poll "the $2 of $1 to rest" try_hold $1 $2 "$3"; }
 release() { kill -s CONT $(cat $1.$2.held) 2>&-; rm $1.$2.held; }
 send() { [ -p $1.in ] || { mkfifo $1.in; PGAPPNAME=scenario $psql -h $work/${1%:*}.socket <>$1.in >/dev/null 2>>$1.err & echo $! >$1.pid; }
@@ -80,7 +82,7 @@ line=23; run_sql publisher:obstacle "BEGIN;"
 line=24; run_sql publisher:obstacle "INSERT INTO other VALUES (1);"
 line=27; run_sql subscriber: "ALTER SUBSCRIPTION feed ENABLE;"
 line=30; wait_until publisher: "SELECT EXISTS (SELECT FROM pg_locks WHERE locktype = 'transactionid' AND NOT granted)"
-line=31; hold subscriber copy "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_subscription WHERE relid IS NOT NULL) HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout'), false))"
+line=31; hold subscriber copy "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_subscription WHERE relid IS NOT NULL) HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout') AND wait_event <> 'SpinDelay', false))"
 line=34; run_sql publisher:obstacle "COMMIT;"
 line=35; wait_until publisher:obstacle "SELECT count(confirmed_flush_lsn) = 2 FROM pg_replication_slots"
 line=36; run_sql publisher:obstacle "ALTER TABLE prices ADD note text;"

@@ -41,7 +41,9 @@ add_node() { nodes="$nodes $1"; mkdir $1.socket; touch $1.log $1.judged $1.allow
 create_node() { initdb -D $1 -N -A trust -U postgres -E UTF8 --locale=C $(initdb --help | sed -n 's/.*\(--wal-segsize\).*/\1=1/p') >result 2>&1 || give_up "$(cat result)"
     add_node $1 "$(printf '%s\n' wal_level=logical fsync=off restart_after_crash=off autovacuum=off timezone=GMT max_worker_processes=12 max_logical_replication_workers=10 wal_retrieve_retry_interval=20ms log_timezone=GMT log_statement=all log_replication_commands=on shared_buffers=8MB max_connections=30 max_locks_per_transaction=32 max_pred_locks_per_transaction=10 max_files_per_process=256 max_replication_slots=16 max_wal_senders=16 "$2")"; }
 try_hold() { query $1 "$3"; pids=$(cat result); [ -n "$pids" ] || return; echo $pids >$1.$2.held; kill -s STOP $pids
-    query $1 "$3"; [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; false; }; }
+    sleep $((timeout / 30 + 1)) & limit=$! # One may have woken meanwhile, and be frozen at a lock that the second look needs.
+    { (query $1 "$3"); kill $limit; } >/dev/null 2>&1 & second=$!
+    ! wait $limit 2>/dev/null && [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; wait $second; false; }; }
 hold() { poll "the $2 of $1 to rest" try_hold $1 $2 "$3"; }
 release() { kill -s CONT $(cat $1.$2.held) 2>&-; rm $1.$2.held; }
 send() { [ -p $1.in ] || { mkfifo $1.in; PGAPPNAME=scenario $psql -h $work/${1%:*}.socket <>$1.in >/dev/null 2>>$1.err & echo $! >$1.pid; }
@@ -93,7 +95,7 @@ line=40; run_sql publisher: "CALL signal('STOP');"
 line=42; run_sql subscriber: "SELECT pg_terminate_backend(pid) FROM pg_stat_subscription WHERE relid IS NOT NULL;"
 # The third copy makes a new slot, and then waits for the apply worker.
 line=46; wait_until publisher: "SELECT count(*) = 2 FROM droppers"
-line=47; hold subscriber apply "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_subscription WHERE relid IS NULL AND (received_lsn IS NOT NULL OR pid IN (SELECT pid FROM pg_stat_activity WHERE wait_event = 'LogicalApplyMain'))) HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout'), false))"
+line=47; hold subscriber apply "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN (SELECT pid FROM pg_stat_subscription WHERE relid IS NULL AND (received_lsn IS NOT NULL OR pid IN (SELECT pid FROM pg_stat_activity WHERE wait_event = 'LogicalApplyMain'))) HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout') AND wait_event <> 'SpinDelay', false))"
 line=49; run_sql publisher:obstacle "COMMIT;"
 line=51; wait_until subscriber: "SELECT srsubstate = 'f' FROM pg_subscription_rel"
 line=54; run_sql publisher: "CALL signal('CONT');"

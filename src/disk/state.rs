@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::io;
 use std::ops::AddAssign;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 

@@ -23,6 +23,7 @@ pub(crate) fn suite() -> Suite {
         case!(makes_many_nodes),
         case!(keeps_text_as_text),
         case!(refused_reload),
+        case!(holds_a_process_that_blocks_the_look_at_it),
         case!(shares_memory_only_through_its_own_files).since(16),
     ];
     Suite::new("specimen", cases)
@@ -203,4 +204,31 @@ async fn shares_memory_only_through_its_own_files(cx: &Context) -> Result {
     let queues = "SELECT count(*) FROM pg_ls_dir('pg_dynshmem') name \
                   WHERE (pg_stat_file('pg_dynshmem/' || name)).size > 16e6";
     subscriber.assert_rows(queues, &["1"]).await
+}
+
+/// Linux only. A process can wake and take a lock just before it is frozen. Here the look that
+/// follows the freezing needs a lock of that process. Each look calls the function twice.
+async fn holds_a_process_that_blocks_the_look_at_it(cx: &Context) -> Result {
+    let node = cx.publisher("node").start().await?;
+    let session = node.connect();
+    node.execute("SELECT pg_advisory_lock(2)").await?;
+    let mut both =
+        session.spawn("SELECT pg_advisory_xact_lock(1), pg_advisory_xact_lock(2)").await?;
+    both.wait_until_blocked("advisory").await?;
+    node.execute(
+        "CREATE SEQUENCE calls;
+        CREATE FUNCTION pg_stat_get_activity(int) RETURNS SETOF pg_stat_activity AS $$ BEGIN
+            IF nextval('calls') = 3 THEN PERFORM pg_advisory_unlock(2), pg_advisory_lock(1); END IF;
+            RETURN QUERY TABLE pg_stat_activity;
+        END $$ LANGUAGE plpgsql;
+        SET search_path = public, pg_catalog",
+    )
+    .await?;
+    let pid = both.pid();
+    node.hold(pid).await?;
+    node.assert_rows("SELECT currval('calls') > 4", &["t"]).await?;
+    both.finish().await?;
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    ensure!(status.contains("T (stopped)"), "the process is not held:\n{status}");
+    Ok(())
 }

@@ -16,6 +16,7 @@ tests![
     a_wait_ends_when_a_server_dies,
     a_subscription_in_the_wrong_mode_fails_the_trial,
     a_reload_that_cannot_apply_fails,
+    a_hold_lets_go_of_a_process_that_it_has_caught_with_a_lock,
     nodes_are_fresh_and_private_and_text_stays_text,
 ];
 
@@ -141,6 +142,10 @@ fn a_subscription_in_the_wrong_mode_fails_the_trial() {
 
 fn a_reload_that_cannot_apply_fails() {
     assert_has(&report(&Home::new(), "refused_reload", &[]), &["refused to reload shared_buffers"]);
+}
+
+fn a_hold_lets_go_of_a_process_that_it_has_caught_with_a_lock() {
+    Home::new().run_specimens(&["holds_a_process_that_blocks_the_look_at_it::sync"]).expect(0);
 }
 
 fn nodes_are_fresh_and_private_and_text_stays_text() {

@@ -1,17 +1,23 @@
 //! Freezing one of a server's processes.
 
+use std::time::{Duration, Instant};
+
 use nix::sys::signal::Signal;
 use nix::unistd::Pid;
 
 use crate::error::{Result, located};
 use crate::node::{Node, Probe};
 
+/// How much longer than the look before it a look at frozen processes may take.
+const LOOK_MARGIN: Duration = Duration::from_millis(100);
+
 /// A query for the processes that `query` gives, while all of them rest. Stopped anywhere else,
 /// one might hold a lock that every other process needs.
 pub(crate) fn resting_processes(query: &str) -> String {
     format!(
         "SELECT unnest(array_agg(pid ORDER BY pid)) FROM pg_stat_get_activity(NULL) WHERE pid IN ({query}) \
-         HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout'), false))"
+         HAVING bool_and(coalesce(wait_event_type IN ('Activity', 'Client', 'Lock', 'IPC', 'Timeout') \
+         AND wait_event <> 'SpinDelay', false))"
     )
 }
 
@@ -67,7 +73,9 @@ impl Node {
             self.rows(&query).await?.iter().map(|row| row.get(0)).collect()
         };
         let probe = async || {
+            let start = Instant::now();
             let pids = resting().await?;
+            let patience = 2 * start.elapsed() + LOOK_MARGIN;
             if pids.is_empty() {
                 return Ok(Probe::seen("it is busy, or not there"));
             }
@@ -75,10 +83,16 @@ impl Node {
                 self.cluster().held.borrow_mut().push(pid);
                 self.cluster().signal_child(pid, Signal::SIGSTOP);
             }
-            if resting().await? == pids {
+            // One may have woken meanwhile, and be frozen at a lock that this look needs.
+            let mut look = std::pin::pin!(resting());
+            let answer = tokio::time::timeout(patience, &mut look).await.ok().transpose()?;
+            if answer.as_ref() == Some(&pids) {
                 return Ok(Probe::Done(pids));
             }
             pids.iter().for_each(|pid| self.release(*pid));
+            if answer.is_none() {
+                look.await?;
+            }
             Ok(Probe::seen("it is busy"))
         };
         let what = format!("{process} of {} to rest", self.name());

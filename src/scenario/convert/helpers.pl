@@ -178,7 +178,13 @@ sub hold
 	poll("the $process of $name to rest", sub {
 		my $pids = query($name, $sql) or return 0;
 		kill 'STOP', @{ $held{$name}{$process} = [ split ' ', $pids ] };
-		return 1 if query($name, $sql) eq $pids;
+		# One may have woken meanwhile, and be frozen at a lock that the second look needs.
+		my $is_frozen = 1;
+		local $SIG{ALRM} = sub { $is_frozen = 0; kill 'CONT', split ' ', $pids };
+		alarm 1 + int($PostgreSQL::Test::Utils::timeout_default / 30);
+		my $again = query($name, $sql);
+		alarm 0;
+		return 1 if $is_frozen && $again eq $pids;
 		kill 'CONT', @{ delete $held{$name}{$process} };
 		return 0;
 	});

@@ -67,7 +67,9 @@ stop_node() { [ $2 != fast ] || kill -s CONT $(cat $1.*.held 2>&-) 2>&-; check_l
     pg_ctl -s -w -t $timeout -D $1 -m $2 stop || fail "$1 did not stop"; kill $(cat $1:*.pid 2>&-) 2>&-; rm -f $1.*.held $1:*; }
 
 try_hold() { query $1 "$3"; pids=$(cat result); [ -n "$pids" ] || return; echo $pids >$1.$2.held; kill -s STOP $pids
-    query $1 "$3"; [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; false; }; }
+    sleep $((timeout / 30 + 1)) & limit=$! # One may have woken meanwhile, and be frozen at a lock that the second look needs.
+    { (query $1 "$3"); kill $limit; } >/dev/null 2>&1 & second=$!
+    ! wait $limit 2>/dev/null && [ "$(cat result)" = "$pids" ] || { kill -s CONT $pids; wait $second; false; }; }
 
 hold() { poll "the $2 of $1 to rest" try_hold $1 $2 "$3"; }
 
