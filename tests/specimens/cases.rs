@@ -24,7 +24,7 @@ pub(crate) fn suite() -> Suite {
         case!(keeps_text_as_text),
         case!(refused_reload),
         case!(holds_a_process_that_blocks_the_look_at_it),
-        case!(shares_memory_only_through_its_own_files).since(16),
+        case!(keeps_no_queue_outside_its_data_directory).since(16),
     ];
     Suite::new("specimen", cases)
 }
@@ -182,7 +182,7 @@ async fn refused_reload(cx: &Context) -> Result {
 }
 
 /// Linux only. The third of its parallel workers finds no room in the main segment.
-async fn shares_memory_only_through_its_own_files(cx: &Context) -> Result {
+async fn keeps_no_queue_outside_its_data_directory(cx: &Context) -> Result {
     let streams_all = [("debug_logical_replication_streaming", "immediate")];
     let (publisher, subscriber) = cx.pair_with(&streams_all, &[]).await?;
     publisher

@@ -83,7 +83,7 @@ fn keep_keeps_a_passed_trial() {
 }
 
 fn a_parallel_workers_queue_ends_with_its_server() {
-    let trials = ["shares_memory_only_through_its_own_files::sync", "passes::sync"];
+    let trials = ["keeps_no_queue_outside_its_data_directory::sync", "passes::sync"];
     Home::new().run_specimens(&trials).expect(0);
 }
 
